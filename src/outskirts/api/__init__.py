@@ -1,0 +1,1 @@
+"""The public functions and their results. Joins the readers, the science and the reports."""

@@ -1,0 +1,78 @@
+"""Options that mean the same in every command, and the way that every command ends."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from outskirts.api.result import Result
+    from outskirts.report.page import Page
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder for the results.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of every random choice.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="Cores to use. [default: all]")]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace what Outskirts wrote there before.")
+]
+Snapshot = Annotated[
+    int | None, typer.Option(min=0, help="Snapshot number. [default: the last one there]")
+]
+TableFormat = Annotated[
+    Literal["ecsv", "fits", "parquet"], typer.Option(help="Format of the tables written.")
+]
+
+
+def run(
+    compute: Callable[[], "Result"], out: Path, overwrite: bool, table_format: TableFormat
+) -> None:
+    """Check that the output can be written, then compute, save, and print the answer."""
+    from outskirts.formats.folder import check_free
+    from outskirts.formats.tables import check_table_format
+
+    check_free(out, overwrite)
+    check_table_format(table_format)
+    result = compute()
+    report = result.save(out, overwrite=overwrite, table_format=table_format)
+    show(result.page())
+    typer.echo(f"Report: {report}")
+
+
+def show(page: "Page") -> None:
+    """Print the answer that leads a report."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from outskirts.report.page import Caution, Grid
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.print(f"\n{'MOCK DATA. ' if page.mock else ''}{page.title}", style="bold")
+    for block in page.answer:
+        if isinstance(block, Grid):
+            table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+            for name in block.header:
+                table.add_column(name, overflow="fold")
+            for row in block.rows:
+                table.add_row(*row)
+            console.print(table)
+        elif isinstance(block, Caution):
+            console.print(f"Caution: {block.text}", style="yellow")
+        else:
+            console.print(block)
+
+
+def names(text: str) -> tuple[str, ...]:
+    """The items of a comma-separated option."""
+    return tuple(item.strip() for item in text.split(",") if item.strip())
+
+
+def numbers(text: str, option: str) -> tuple[float, ...]:
+    """The numbers of a comma-separated option."""
+    try:
+        return tuple(float(item) for item in names(text))
+    except ValueError:
+        raise typer.BadParameter(
+            f"{text!r} is not numbers separated by commas.", param_hint=option
+        ) from None

@@ -1,0 +1,18 @@
+"""Numba compilation, with the options that every kernel shares."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Lets sums vectorise, but keeps NaN and infinity meaningful, unlike ``fastmath=True``.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first call, release the GIL, and cache the code if any folder is writable."""
+    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # neither the install nor the home folder is writable
+        return numba.njit(**options)(function)

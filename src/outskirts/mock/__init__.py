@@ -1,0 +1,1 @@
+"""A small synthetic universe for the demo and the tests."""

@@ -1,0 +1,1 @@
+"""Figures and the HTML page. Draws what the science packages measured."""

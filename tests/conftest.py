@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import settings
+
+from outskirts.cli import main
+
+settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command in this process. Returns its exit status and all that it printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return stop.value.code, printed.out + printed.err
+
+    return run

@@ -1,0 +1,32 @@
+"""Shared by the validation and benchmark scripts: print each figure beside its target."""
+
+import argparse
+import sys
+from pathlib import Path
+
+
+class Checks:
+    """Collects verdicts. `finish` exits non-zero if a required one failed."""
+
+    def __init__(self) -> None:
+        self.failed: list[str] = []
+
+    def require(self, name: str, figure: str, met: bool) -> None:
+        """A target that the project meets, so that missing it is a regression."""
+        print(f"{'ok    ' if met else 'FAILED'}  {name}: {figure}", flush=True)
+        if not met:
+            self.failed.append(name)
+
+    def goal(self, name: str, figure: str, met: bool) -> None:
+        """A target that the docs list as missed, or that depends on the machine."""
+        print(f"{'ok    ' if met else 'MISSED'}  {name}: {figure}", flush=True)
+
+    def finish(self) -> None:
+        sys.exit(f"Failed: {'; '.join(self.failed)}" if self.failed else 0)
+
+
+def data_parser(description: str | None) -> argparse.ArgumentParser:
+    """A parser whose first argument, ``data``, is the folder of validation data."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="folder of validation data")
+    return parser
