@@ -1,0 +1,75 @@
+"""The quantities that classifiers take, and the checks that they are in a cluster's own scales."""
+
+from collections.abc import Mapping, Sequence
+from typing import cast, get_args
+
+import numpy as np
+
+from outskirts.errors import require
+from outskirts.membership.pairs import Scales
+
+RADII = ("r", "r3d")
+VELOCITIES = ("v", "vr")
+PROPERTIES = ("stellar_to_host", "subhalo_to_host", "ssfr", "host_mass")
+FEATURES = (*RADII, *VELOCITIES, *PROPERTIES)
+
+# Properties enter as logarithms. Zero, as in a galaxy that forms no stars, is raised to these.
+FLOORS = {"stellar_to_host": 1e-9, "subhalo_to_host": 1e-9, "ssfr": 1e-14, "host_mass": 1.0}
+
+# In a cluster's own scales typical radii and speeds are a few; in kpc or km/s, hundreds.
+MAX_TYPICAL = 30.0
+
+SCALE_NAMES = {"r200m,vc": ("R200m", "v_c"), "r200c,sigma": ("R200c", "sigma")}
+
+
+def parse_scales(text: str) -> Scales:
+    """The scales that a user's text names."""
+    scales = "".join(str(text).lower().replace("_", "").split())
+    require(
+        scales in get_args(Scales),
+        f"Unknown scales {text!r}. Choose 'r200m,vc' or 'r200c,sigma'.",
+    )
+    return cast(Scales, scales)
+
+
+def parse_features(features: str | Sequence[str]) -> tuple[str, ...]:
+    """Feature names in their standard order, which starts with a radius."""
+    items = features.split(",") if isinstance(features, str) else features
+    names = {name.strip().lower() for name in items} - {""}
+    unknown = ", ".join(sorted(names - set(FEATURES)))
+    require(not unknown, f"Unknown features: {unknown}. Choose from {', '.join(FEATURES)}.")
+    require(
+        len(names & set(RADII)) == 1 and not (names >= {"r", "vr"} or names >= {"r3d", "v"}),
+        "The features must be projected (r, and usually v) or three-dimensional (r3d, and usually "
+        f"vr), with any galaxy properties added; not {','.join(items)!r}.",
+    )
+    return tuple(name for name in FEATURES if name in names)
+
+
+def check_values(columns: Mapping[str, np.ndarray], scales: Scales) -> None:
+    """Refuse numbers that cannot be what their column says. Missing values pass."""
+    for name in (name for name in FEATURES if name in columns):
+        values = columns[name][np.isfinite(columns[name])]
+        if not len(values):
+            continue
+        if name not in VELOCITIES:
+            require(
+                values.min() >= 0,
+                f"{name} is negative in {np.sum(values < 0):,} rows (down to {values.min():.4g}). "
+                "Give the quantity itself, not its logarithm, and leave unknown values empty.",
+            )
+        if name not in PROPERTIES:
+            typical = np.median(np.abs(values))
+            scale = SCALE_NAMES[scales][name in VELOCITIES]
+            require(
+                typical < MAX_TYPICAL,
+                f"{name} is typically {typical:.4g}, which looks like "
+                f"{'km/s' if name in VELOCITIES else 'kpc'}. Divide it by each cluster's {scale}.",
+            )
+
+
+def encode(name: str, values: np.ndarray) -> np.ndarray:
+    """A column as every classifier sees it: speed along the line of sight, properties in dex."""
+    if name in FLOORS:
+        return np.log10(np.maximum(values, FLOORS[name]))
+    return np.abs(values) if name == "v" else values
