@@ -1,0 +1,92 @@
+"""Clusters and galaxies at one moment, and the pairs of them that lie close together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from outskirts.catalogue import periodic
+from outskirts.catalogue.cosmology import circular_velocity
+from outskirts.catalogue.simulation import Cut, Simulation
+
+CENTRAL = 1e-3  # R200m: a galaxy this close to a cluster's centre is its central
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Positions in comoving Mpc, peculiar velocities in km/s, and M200m in Msun."""
+
+    id: np.ndarray
+    position: np.ndarray
+    velocity: np.ndarray
+    m200m: np.ndarray
+
+
+@dataclass(frozen=True)
+class Galaxies:
+    """Positions in comoving Mpc, peculiar velocities in km/s, masses in Msun and sSFR in 1/yr.
+
+    ``host`` is the row of the galaxy that each is a satellite of, or -1.
+    """
+
+    id: np.ndarray
+    position: np.ndarray
+    velocity: np.ndarray
+    host: np.ndarray | None = None
+    stellar_mass: np.ndarray | None = None
+    subhalo_mass: np.ndarray | None = None
+    ssfr: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The clusters and galaxies of one output, and the cuts that selected them."""
+
+    simulation: Simulation
+    clusters: Clusters
+    galaxies: Galaxies
+    cuts: tuple[Cut, ...] = ()
+
+    @cached_property
+    def r200m(self) -> np.ndarray:
+        """Of each cluster, in physical Mpc."""
+        simulation = self.simulation
+        return simulation.cosmology.radius(self.clusters.m200m, simulation.redshift, "200m")
+
+    @cached_property
+    def vc(self) -> np.ndarray:
+        """Each cluster's circular velocity at R200m, in km/s."""
+        return circular_velocity(self.clusters.m200m, self.r200m)
+
+    @cached_property
+    def hubble(self) -> float:
+        """H(z) in km/s/Mpc."""
+        return float(self.simulation.cosmology.hubble(self.simulation.redshift))
+
+    def offset(self, cluster: np.ndarray | int, galaxy: np.ndarray) -> np.ndarray:
+        """The shortest vector from each cluster to its galaxy, in physical Mpc."""
+        here, centre = self.galaxies.position[galaxy], self.clusters.position[cluster]
+        comoving = periodic.separation(here, centre, self.simulation.box_size)
+        return self.simulation.scale_factor * comoving
+
+    def distance(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
+        """The 3D distance of each pair, in R200m."""
+        return np.linalg.norm(self.offset(cluster, galaxy), axis=1) / self.r200m[cluster]
+
+    def neighbours(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """Cluster and galaxy rows of all pairs within ``reach`` R200m, in order of both."""
+        box = self.simulation.box_size
+        tree = periodic.tree(self.galaxies.position, box)
+        radius = reach * self.r200m / self.simulation.scale_factor
+        found = [
+            within(tree, centre, size)
+            for centre, size in zip(periodic.wrap(self.clusters.position, box), radius, strict=True)
+        ]
+        cluster = np.repeat(np.arange(len(found)), [len(rows) for rows in found])
+        return cluster, np.concatenate(found)
+
+
+def within(tree: KDTree, centre: np.ndarray, radius: float) -> np.ndarray:
+    """The sorted rows of the tree's points within this radius of the centre."""
+    return np.array(tree.query_ball_point(centre, radius, return_sorted=True), np.int64)
