@@ -37,7 +37,7 @@ def provenance(settings: object, seed: int | None, data: object) -> Provenance:
     return Provenance(
         settings=folder.strict(store.to_plain(settings)),
         seed=seed,
-        fingerprint=joblib.hash(data, "sha1"),
+        fingerprint=store.fingerprint(data),
         versions={name: version(name) for name in _PACKAGES},
     )
 

@@ -6,6 +6,7 @@ to rename or remove one, raise `FORMAT_VERSION` and migrate older contents in `r
 with a default needs neither.
 """
 
+import hashlib
 import io
 import json
 from collections.abc import Iterator
@@ -35,6 +36,22 @@ for _leaf in (np.ndarray, Table):
 def to_plain(value: object) -> Any:
     """Dataclasses as dictionaries, all the way down. Arrays and tables stay as they are."""
     return _converter.unstructure(value)
+
+
+def fingerprint(value: object) -> str:
+    """A hash of anything that can be stored, which depends on its values alone."""
+
+    def digest(leaf: Any) -> Any:
+        if isinstance(leaf, Table):
+            return {column.name: column for _, column in _columns(leaf)}
+        values = np.asarray(leaf)
+        values = values.astype(str) if values.dtype.kind == "O" else values
+        hashed = hashlib.sha256(np.ascontiguousarray(values).tobytes())
+        hashed.update(np.ma.getmaskarray(leaf).tobytes())
+        return f"{values.dtype.str}{values.shape}{hashed.hexdigest()}"
+
+    text = json.dumps(to_plain(value), default=digest, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def write(path: Path, kind: str, value: object) -> None:
