@@ -13,7 +13,7 @@ from outskirts.mock.observe import ObservedCluster, observe_cluster
 from outskirts.progress import log
 
 # The side of the box in Mpc, and the starless subhaloes per Mpc^3.
-_SIZES = {"small": (112.0, 0.01), "tng300": (302.6, 0.495)}
+_SIZES = {"small": (114.0, 0.01), "tng300": (302.6, 0.495)}
 _SMALLEST_BOX, _LARGEST_BOX = 40.0, 700.0
 _STARLESS_PER_CHUNK = 250_000
 

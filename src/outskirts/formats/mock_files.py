@@ -22,6 +22,7 @@ MARK = {"OutskirtsMock": np.int32(1)}
 _MASS = COSMOLOGY.h / 1e10  # Msun to 1e10 Msun/h
 _LENGTH = 1000 * COSMOLOGY.h  # Mpc to kpc/h
 _GAS, _DARK, _STARS = 0, 1, 4
+_PARTICLE_MASS = np.array([7.4e-4, 4e-3, 1, 1, 7.4e-4, 1])  # TNG300-1's, in 1e10 Msun/h
 _NO_LIGHT = 1e37
 _BANDS = (1.9, 1.3, 0.4, -3.0, 1.0, 0.0, -0.45, -0.75)  # U B V K g r i z minus r, over g - r
 _FRAGMENT_EVERY = 200  # one satellite in so many has SubhaloFlag = 0
@@ -128,6 +129,8 @@ def _tables(today: Snapshot, first_group: int = 0, first_subhalo: int = 0) -> tu
         "GroupNsubs": np.bincount(numbering.group).astype(np.int32),
     }
     subhaloes = tracked_fields(today, rows) | _structure_fields(today, rows)
+    particles = subhaloes["SubhaloMassType"] / _PARTICLE_MASS
+    subhaloes["SubhaloLenType"] = np.ceil(particles).astype(np.int32)
     subhaloes["SubhaloGrNr"] = numbering.group[rows] + first_group
     subhaloes["SubhaloFlag"] = is_central | (rows % _FRAGMENT_EVERY > 0)
     return groups, subhaloes

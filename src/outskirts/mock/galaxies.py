@@ -12,7 +12,7 @@ from outskirts.mock import haloes
 from outskirts.mock.haloes import COSMOLOGY
 
 LIGHTEST, HEAVIEST = 1.2e11, 8e12  # M200m of the haloes of galaxies other than cluster centrals
-PREPROCESSED = 0.08  # the share that met a group which the mock does not follow
+PREPROCESSED = 0.06  # the share that met a group which the mock does not follow
 LEAST_GAS, LEAST_SFR = 1e8, 1e-3  # smaller values are unresolved, and so exactly 0
 
 

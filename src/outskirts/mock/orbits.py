@@ -15,9 +15,11 @@ from outskirts.mock.haloes import COSMOLOGY
 
 GYR = 977.792  # Gyr in one Mpc / (km/s)
 STEPS = 8  # between snapshots
+OUTSKIRTS = 0.2  # the share of M200m in a density that falls as r^-1.5, far past R200m
 REACH = 3.0  # galaxies start in the sphere that held this many times the cluster's final mass
-STIR = 0.12  # their first random velocity along each axis, over their Hubble velocity
-PULL = 0.25  # the steady pull of their surroundings along each axis, over H0^2 times distance
+LAG = 0.12  # how far the shell of the final mass has already fallen behind the Hubble flow
+STIR = 0.3  # a galaxy's first random velocity along each axis, over its Hubble velocity
+PULL = 0.3  # the steady pull of its surroundings along each axis, over H0^2 times distance
 
 
 def age(a: np.ndarray | float) -> np.ndarray:
@@ -28,12 +30,13 @@ def age(a: np.ndarray | float) -> np.ndarray:
 
 
 def gravity(offset: np.ndarray, m200m: np.ndarray, a: float, cluster: np.ndarray) -> np.ndarray:
-    """The acceleration towards each galaxy's cluster, whose NFW profile runs on past R200m."""
+    """The acceleration towards each galaxy's cluster: an NFW halo and its outskirts."""
     c = haloes.concentration(m200m, a)
-    scale_radius = COSMOLOGY.radius(m200m, 1 / a - 1, "200m") / c
-    strength = G * m200m / haloes.nfw_mass(c)
     r = np.sqrt(np.einsum("ij,ij->j", offset, offset))
-    return offset * (-strength[cluster] * haloes.nfw_mass(r / scale_radius[cluster]) / (r * r * r))
+    x = r / COSMOLOGY.radius(m200m, 1 / a - 1, "200m")[cluster]
+    halo = haloes.nfw_mass(c[cluster] * x) / haloes.nfw_mass(c)[cluster]
+    mass = m200m[cluster] * ((1 - OUTSKIRTS) * halo + OUTSKIRTS * x * np.sqrt(x))
+    return offset * (-G * mass / (r * r * r))
 
 
 def expansion(a: float) -> float:
@@ -64,18 +67,20 @@ def fall(
     scale_factors: np.ndarray,
     rng: np.random.Generator,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield offsets and velocities at each scale factor, starting from the Hubble flow.
+    """Yield offsets and velocities at each scale factor, from a start near the Hubble flow.
 
     ``m200m`` (today's) and ``growth`` describe the clusters; ``cluster`` names each galaxy's.
     """
     shape, first = (3, len(cluster)), scale_factors[0]
     sphere = COSMOLOGY.radius(200 * REACH * m200m, 0, "200m")[cluster]
-    distance = sphere * np.cbrt(rng.random(len(cluster)))  # comoving
+    enclosed = 1 - rng.random(len(cluster))  # the share of the sphere that lies further in
+    distance = sphere * np.cbrt(enclosed)  # comoving
+    lag = np.minimum(LAG / np.sqrt(REACH * enclosed), 0.35)
     direction = rng.normal(size=shape)
     direction /= np.linalg.norm(direction, axis=0)
-    offset = first * distance * direction
+    offset = first * distance * (1 - lag) * direction
     flow = COSMOLOGY.hubble(1 / first - 1) * first * distance
-    velocity = flow * (direction + STIR * rng.normal(size=shape))
+    velocity = flow * ((1 - 2 * lag) * direction + STIR * rng.normal(size=shape))
     pull = PULL * COSMOLOGY.hubble(0) ** 2 * distance * rng.normal(size=shape)
 
     def acceleration(offset: np.ndarray, a: float) -> np.ndarray:

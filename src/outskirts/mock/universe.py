@@ -11,8 +11,8 @@ from outskirts.mock import galaxies, haloes, orbits
 from outskirts.mock.haloes import COSMOLOGY
 
 SCALE_FACTORS = np.linspace(0.2, 1.0, 41)
-GALAXY_DENSITY = 0.0105  # per Mpc^3, before any cut
-MASS_PER_GALAXY = 6.5e12  # Msun of the matter around a cluster
+FIELD_DENSITY = 0.0042  # field galaxies per Mpc^3 of the box
+MASS_PER_GALAXY = 4.5e12  # Msun of the matter around a cluster
 FIELD_BEYOND = 5.0  # field galaxies end up at least this many R200m from every cluster
 DRIFT = 250.0  # km/s along each axis today, of clusters and field galaxies
 
@@ -58,16 +58,16 @@ def simulate(box: float, rng: np.random.Generator, *, tracks: bool = True) -> Un
     centres = haloes.place(r200m, box, rng)
     richness = rng.poisson(orbits.REACH * cluster_mass / MASS_PER_GALAXY)
     cluster = np.repeat(np.arange(n_clusters), richness)
-    count = round(GALAXY_DENSITY * box**3)
     falling = slice(n_clusters, n_clusters + len(cluster))
 
-    field = _place_field(count - falling.stop, centres, r200m, box, rng)
+    field = _place_field(round(FIELD_DENSITY * box**3), centres, r200m, box, rng)
     anchor = np.concatenate([centres, centres[cluster], field])
+    count = len(anchor)
     drift = rng.normal(0, DRIFT, (count, 3)) / COSMOLOGY.hubble(0)  # comoving Mpc per unit of a
     drift[falling] = drift[cluster]
     final_mass = np.concatenate([cluster_mass, galaxies.draw_halo_masses(count - n_clusters, rng)])
     final_mass[falling] = np.minimum(final_mass[falling], 0.2 * cluster_mass[cluster])
-    growth = 0.25 * np.log10(final_mass / 1e10) ** 0.8 * rng.lognormal(0, 0.15, count)
+    growth = 1.2 * (final_mass / 1e14) ** 0.1 * rng.lognormal(0, 0.15, count)
     traits = galaxies.draw_traits(count, rng)
     traits.earlier_exposure[:n_clusters] = 0
 
