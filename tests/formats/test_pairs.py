@@ -70,7 +70,7 @@ def test_data_frames_and_quantities_are_read():
         (plain(v=[300.0, -800]), "r200m,vc", "looks like km/s"),
         (plain(r=[1, 2] * u.Mpc), "r200m,vc", "has the unit Mpc"),
         (plain(ssfr=[-10.0, -12]), "r200m,vc", "not its logarithm"),
-        (plain(v=["1", "fast"]), "r200m,vc", "numbers only"),
+        (plain(v=["1", "fast"]), "r200m,vc", "must hold numbers"),
         (plain(label=["orbiting", "member"]), "r200m,vc", "Row 2 .* 'member'"),
         (plain(label=[0, 1]), "r200m,vc", "Labels are the words"),
         (plain(R=[1.0, 2]), "r200m,vc", "two columns named r"),

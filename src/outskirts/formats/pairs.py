@@ -1,27 +1,26 @@
 """Labelled galaxy-cluster pairs as a table: ECSV, FITS, Parquet, or a user's own."""
 
 import json
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
-from typing import Any
 
 import astropy.units as u
 import numpy as np
-import pandas as pd
 from astropy.table import Column, Table
 
 from outskirts.catalogue.simulation import Cut
 from outskirts.errors import InputError, require
 from outskirts.formats.atomic import atomic
-from outskirts.formats.tables import read_table, write_table
+from outskirts.formats.tables import TableSource, as_table, numeric_column, text_column, write_table
 from outskirts.membership.features import FEATURES, check_values, parse_scales
 from outskirts.membership.pairs import BACKGROUND, CLASSES, Pairs, Scales
+from outskirts.membership.selection import keep
 
 FORMAT_VERSION = 1
 ENDINGS = (".ecsv", ".fits", ".parquet")
 
 _REQUIRED = ("cluster_id", "r", "v", "label")
-_KNOWN = ("cluster_id", "galaxy_id", "axis", *FEATURES, "label")
+_KNOWN = ("cluster_id", "split_id", "galaxy_id", "axis", *FEATURES, "label")
 _UNITS = {"ssfr": u.yr**-1, "host_mass": u.Msun}
 _LABELS = {name: i for i, name in enumerate(CLASSES)} | {"interloper": BACKGROUND, "": -1}
 
@@ -55,12 +54,18 @@ def write_pairs(pairs: Pairs, path: Path) -> None:
         write_table(pairs_table(pairs), partial)
 
 
-def read_pairs(source: Any, scales: str | None = None) -> Pairs:
+def read_pairs(source: TableSource | Pairs, scales: str | None = None) -> Pairs:
     """Check and convert a file, a folder that holds ``pairs.*``, or a table in memory.
 
     Rows that lack a cluster, radius, velocity or label are dropped, and counted in ``cuts``.
     """
-    table, place = _open(source)
+    if isinstance(source, Pairs):
+        return replace(source, scales=_scales(source.scales, scales, "the pairs"))
+    place = "the table"
+    if isinstance(source, str | Path):
+        source = _file_in(Path(source))
+        place = str(source)
+    table = as_table(source)
     meta = {str(key).lower(): value for key, value in table.meta.items()}
     try:
         version, redshift = int(meta.get("pairsver", 1)), meta.get("redshift")
@@ -72,17 +77,15 @@ def read_pairs(source: Any, scales: str | None = None) -> Pairs:
         version <= FORMAT_VERSION,
         f"{place} has pairs format {version}, from a newer Outskirts. Upgrade to open it.",
     )
-    found = _find_columns(table, place)
+    table = _known_columns(table, place)
     stated = _scales(meta.get("scales"), scales, place)
-    columns = {name: _convert(name, column, place) for name, column in found.items()}
+    columns = {name: _convert(table, name) for name in table.colnames}
     check_values(columns, stated)
     whole = np.isfinite(columns["r"]) & np.isfinite(columns["v"]) & (columns["label"] >= 0)
-    whole &= ~_blank(found["cluster_id"])
+    for name in {"cluster_id", "split_id"} & set(columns):
+        whole &= ~_blank(table[name])
     require(whole.any(), f"{place} has no row with all of {', '.join(_REQUIRED)}.")
-    if not whole.all():
-        columns = {name: values[whole] for name, values in columns.items()}
-        cuts += (Cut("pairs", "no cluster, r, v or label", int(np.sum(~whole)), int(whole.sum())),)
-    return Pairs(
+    pairs = Pairs(
         columns,
         stated,
         source=str(meta.get("source") or Path(place).name),
@@ -91,41 +94,29 @@ def read_pairs(source: Any, scales: str | None = None) -> Pairs:
         mock=str(meta.get("mock")).lower() == "true",
         cuts=cuts,
     )
+    return keep(pairs, whole, "no cluster, r, v or label")
 
 
-def as_numbers(name: str, column: Any, place: str) -> np.ndarray:
+def feature_column(table: Table, name: str) -> np.ndarray:
     """A feature as floats in our unit, with NaN where it is missing."""
-    unit, wanted = getattr(column, "unit", None), _UNITS.get(name, u.one)
+    values, unit, wanted = numeric_column(table, name), table[name].unit, _UNITS.get(name, u.one)
     require(
         unit is None or unit.is_equivalent(wanted),
-        f"{name} in {place} has the unit {unit}, but must be "
+        f"{name} has the unit {unit}, but must be "
         + (f"in {wanted}." if name in _UNITS else "a pure number, in its cluster's own scales."),
     )
-    try:
-        values = np.asarray(np.ma.asarray(column).astype(float, copy=False).filled(np.nan))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} in {place} must hold numbers only ({error}).") from error
-    return values if unit is None else values * unit.to(wanted)
+    return values if unit is None else unit.to(wanted, values)
 
 
-def _open(source: Any) -> tuple[Table, str]:
-    if not isinstance(source, str | Path):
-        try:
-            frame = isinstance(source, pd.DataFrame)
-            return Table.from_pandas(source) if frame else Table(source, copy=False), "the table"
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The pairs must be a file name or a table ({error}).") from error
-    path = Path(source)
-    if path.is_dir():
-        files = [
-            path / f"pairs{ending}" for ending in ENDINGS if (path / f"pairs{ending}").exists()
-        ]
-        require(len(files) == 1, f"{path} holds {len(files)} pairs tables. Name the file itself.")
-        path = files[0]
-    return read_table(path), str(path)
+def _file_in(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    files = [file for ending in ENDINGS if (file := path / f"pairs{ending}").exists()]
+    require(len(files) == 1, f"{path} holds {len(files)} pairs tables. Name the file itself.")
+    return files[0]
 
 
-def _find_columns(table: Table, place: str) -> dict[str, Column]:
+def _known_columns(table: Table, place: str) -> Table:
     found: dict[str, Column] = {}
     for title in table.colnames:
         name = "_".join(title.lower().split())
@@ -139,7 +130,7 @@ def _find_columns(table: Table, place: str) -> dict[str, Column]:
         f"{place} lacks the columns {missing}. Pairs need {', '.join(_REQUIRED)}; "
         f"it has {', '.join(table.colnames[:30]) or 'none'}.",
     )
-    return found
+    return Table(found, copy=False)
 
 
 def _scales(stored: str | None, given: str | None, place: str) -> Scales:
@@ -157,24 +148,29 @@ def _scales(stored: str | None, given: str | None, place: str) -> Scales:
     return stated[0]
 
 
-def _convert(name: str, column: Column, place: str) -> np.ndarray:
+def _convert(table: Table, name: str) -> np.ndarray:
     if name in FEATURES:
-        return as_numbers(name, column, place)
-    values = np.asarray(column)
-    if name != "label":
-        return np.strings.strip(values.astype(str)) if values.dtype.kind in "OSU" else values
-    words, inverse = np.unique(
-        values.astype(str) if values.dtype == object else values, False, True
-    )
-    words = np.strings.lower(np.strings.strip(words.astype(str)))
-    codes = np.array([_LABELS.get(word, -2) for word in words], np.int8)[inverse]
-    codes[_blank(column)] = -1
-    if np.any(codes == -2):
-        row = int(np.argmax(codes == -2))
-        raise InputError(
-            f"Row {row + 1} of {place} has the label {str(words[inverse[row]])!r}. "
-            f"Labels are the words {', '.join(CLASSES)}."
+        return feature_column(table, name)
+    if name == "label":
+        return _labels(table[name])
+    return text_column(table, name) if table[name].dtype.kind in "OSU" else np.asarray(table[name])
+
+
+def _labels(column: Column) -> np.ndarray:
+    codes, text = np.full(len(column), -1, np.int8), np.asarray(column).astype(str, copy=False)
+    for k, name in enumerate(CLASSES):
+        codes[text == name] = k
+    codes[blank := np.ma.getmaskarray(column)] = -1
+    rest = np.flatnonzero((codes < 0) & ~blank)  # only these need the slow, lenient way
+    words, first, inverse = np.unique(text[rest], return_index=True, return_inverse=True)
+    names = [word.strip().lower() for word in words.tolist()]
+    for row, name in sorted(zip(rest[first], names, strict=True)):
+        require(
+            name in _LABELS,
+            f"Row {row + 1} (not counting the header) has the label {str(text[row])!r}. "
+            f"Labels are the words {', '.join(CLASSES)}.",
         )
+    codes[rest] = np.array([_LABELS[name] for name in names], np.int8)[inverse]
     return codes
 
 

@@ -16,7 +16,8 @@ FEATURES = (*RADII, *VELOCITIES, *PROPERTIES)
 # Properties enter as logarithms. Zero, as in a galaxy that forms no stars, is raised to these.
 FLOORS = {"stellar_to_host": 1e-9, "subhalo_to_host": 1e-9, "ssfr": 1e-14, "host_mass": 1.0}
 
-# In a cluster's own scales typical radii and speeds are a few; in kpc or km/s, hundreds.
+# In a cluster's own scales radii and speeds are a few; in kpc or km/s, hundreds. The lower quartile
+# is held against this limit, since a deep field has many galaxies that truly are far off.
 MAX_TYPICAL = 30.0
 
 SCALE_NAMES = {"r200m,vc": ("R200m", "v_c"), "r200c,sigma": ("R200c", "sigma")}
@@ -59,10 +60,11 @@ def check_values(columns: Mapping[str, np.ndarray], scales: Scales) -> None:
                 "Give the quantity itself, not its logarithm, and leave unknown values empty.",
             )
         if name not in PROPERTIES:
-            typical = np.median(np.abs(values))
+            sizes = np.abs(values[values != 0])
+            low, typical = np.quantile(sizes, [0.25, 0.5]) if len(sizes) else (0, 0)
             scale = SCALE_NAMES[scales][name in VELOCITIES]
             require(
-                typical < MAX_TYPICAL,
+                low < MAX_TYPICAL,
                 f"{name} is typically {typical:.4g}, which looks like "
                 f"{'km/s' if name in VELOCITIES else 'kpc'}. Divide it by each cluster's {scale}.",
             )

@@ -1,0 +1,118 @@
+"""A trained classifier with its card, and the rules that keep it from extrapolating silently."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from outskirts.errors import require
+from outskirts.membership.classifiers import CLASSIFIERS, Classifier
+from outskirts.membership.features import RADII
+from outskirts.membership.pairs import BACKGROUND, CLASSES, Scales
+from outskirts.membership.scores import Scores
+
+FLAGS = {
+    "missing_value": "A feature is missing or infinite. There are no probabilities.",
+    "beyond_radius": "Farther out than the model was trained. There are no probabilities.",
+    "beyond_velocity": "Faster than any member that the model was trained on, so background.",
+    "outside_range": "Another feature is outside the trained range, and was moved to its edge.",
+}
+
+
+@dataclass(frozen=True)
+class Card:
+    """What a model was trained on, what its classes mean, and where it holds.
+
+    ``ranges`` has the trained range of each feature. ``mass_range`` is of M200m in log10 Msun.
+    ``scores`` are on held-out clusters, by sample. A model with ``subclasses`` was trained on
+    those finer classes, each given with the one of `CLASSES` that it belongs to.
+    """
+
+    name: str
+    classifier: str
+    features: tuple[str, ...]
+    scales: Scales
+    ranges: dict[str, tuple[float, float]]
+    source: str = ""
+    definition: str = ""
+    limits: str = ""
+    redshift_range: tuple[float, float] | None = None
+    mass_range: tuple[float, float] | None = None
+    mock: bool = False
+    n_pairs: int = 0
+    scores: dict[str, Scores] = field(default_factory=dict)
+    subclasses: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def max_radius(self) -> float:
+        """The largest trained radius, in the model's scales."""
+        return self.ranges[self.features[0]][1]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Model:
+    """A trained classifier: a `Card`, and plain arrays of weights, tree nodes or training rows."""
+
+    card: Card
+    arrays: dict[str, np.ndarray]
+
+    def __repr__(self) -> str:
+        card = self.card
+        inputs = f"{', '.join(card.features)} in {card.scales}"
+        return f"<Model {card.name}: {card.classifier} on {inputs}{' (mock)' if card.mock else ''}>"
+
+    @cached_property
+    def estimator(self) -> Classifier:
+        """The fitted scikit-learn estimator, which applies none of the rules in `FLAGS`."""
+        return CLASSIFIERS[self.card.classifier](self.card.features).restore(self.arrays)
+
+    def flags(self, columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """For each of `FLAGS`, the rows that it applies to. No row has more than one."""
+        absent = ", ".join(name for name in self.card.features if name not in columns)
+        require(not absent, f"The model {self.card.name} needs {absent}, which was not given.")
+        n = len(columns[self.card.features[0]])
+        flags = {flag: np.zeros(n, bool) for flag in FLAGS}
+        for name, (low, high) in self.card.ranges.items():
+            values = np.asarray(columns[name])
+            flags["missing_value"] |= ~np.isfinite(values)
+            flag = "beyond_radius" if name in RADII else "outside_range"
+            flags["beyond_velocity" if name == "v" else flag] |= (values < low) | (values > high)
+        flagged = np.zeros(n, bool)
+        for rows in flags.values():
+            rows &= ~flagged
+            flagged |= rows
+        return flags
+
+    def predict(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Probabilities of shape (n, 3), in the order of `CLASSES`.
+
+        ``columns`` holds the card's features in the card's scales, which is not checked here. Rows
+        with a missing value or beyond the trained radius are NaN, and those faster along the line
+        of sight than any trained member are background.
+        """
+        return self.sum_subclasses(self.predict_subclasses(columns))
+
+    def predict_subclasses(self, columns: Mapping[str, np.ndarray]) -> np.ndarray:
+        """As `predict`, but for the card's ``subclasses`` if it has any."""
+        flags, parents = self.flags(columns), self._parents()
+        inputs = np.column_stack(
+            [np.clip(columns[name], *self.card.ranges[name]) for name in self.card.features]
+        )
+        inputs[flags["missing_value"]] = 1
+        probabilities = self.estimator.predict_proba(inputs)
+        if probabilities.shape[1] < len(parents):  # a class that the training pairs lacked
+            probabilities = probabilities @ np.eye(len(parents))[self.estimator.classes_]
+        probabilities[flags["beyond_velocity"]] = np.eye(len(parents))[parents.index(BACKGROUND)]
+        probabilities[flags["missing_value"] | flags["beyond_radius"]] = np.nan
+        return probabilities
+
+    def sum_subclasses(self, probabilities: np.ndarray) -> np.ndarray:
+        """Add up what `predict_subclasses` gave into our three classes."""
+        if not self.card.subclasses:
+            return probabilities
+        return probabilities @ np.eye(len(CLASSES))[self._parents()]
+
+    def _parents(self) -> list[int]:
+        names = [parent for _, parent in self.card.subclasses] or CLASSES
+        return [CLASSES.index(name) for name in names]

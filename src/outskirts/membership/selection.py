@@ -1,0 +1,61 @@
+"""Choosing the pairs to train or score on, and dealing their clusters into folds."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from outskirts.catalogue.simulation import Cut
+from outskirts.errors import require
+from outskirts.membership.pairs import Pairs
+
+MIN_PAIRS = 100
+
+
+def keep(pairs: Pairs, kept: np.ndarray, reason: str) -> Pairs:
+    """The pairs where ``kept`` is true. Any others are counted, with the reason that they went."""
+    if kept.all():
+        return pairs
+    require(kept.any(), f"No pairs are left: the last {len(pairs):,} went as {reason!r}.")
+    cut = Cut("pairs", reason, int(np.sum(~kept)), int(kept.sum()))
+    return replace(pairs.take(kept), cuts=(*pairs.cuts, cut))
+
+
+def select(
+    pairs: Pairs, features: tuple[str, ...], mass_range: tuple[float, float] | None = None
+) -> Pairs:
+    """The pairs that have these features, without centrals, whose class is never in doubt."""
+    needed = (*features, "host_mass") if mass_range else features
+    absent = ", ".join(name for name in needed if name not in pairs.columns)
+    require(not absent, f"The pairs lack {absent}. They have {', '.join(pairs.columns)}.")
+    pairs = keep(pairs, (pairs.columns["r"] > 0) | (pairs.columns["v"] != 0), "central galaxy")
+    for name in needed:
+        pairs = keep(pairs, np.isfinite(pairs.columns[name]), f"no {name}")
+    if mass_range is None:
+        return pairs
+    require(
+        len(mass_range) == 2 and mass_range[0] < mass_range[1] and mass_range[0] < 20,
+        f"The mass range must be low, high in log10 Msun, such as 14,14.5; not {mass_range}.",
+    )
+    low, high = mass_range
+    log_mass = np.log10(np.maximum(pairs.columns["host_mass"], 1))
+    inside = (log_mass >= low) & (log_mass < high)
+    return keep(pairs, inside, f"log10 host mass outside {low:g} to {high:g}")
+
+
+def independent_clusters(pairs: Pairs) -> np.ndarray:
+    """A number from 0 for each pair, shared by all that must stay on one side of a split."""
+    ids = pairs.columns.get("split_id", pairs.columns["cluster_id"])
+    return np.unique(ids, return_inverse=True)[1]
+
+
+def deal(pairs: Pairs, folds: int, seed: int) -> np.ndarray:
+    """The fold of each pair, with whole clusters dealt at random."""
+    cluster = independent_clusters(pairs)
+    n = cluster.max() + 1
+    require(folds >= 2, f"There must be at least 2 folds, not {folds}.")
+    require(
+        n >= folds and len(pairs) >= MIN_PAIRS,
+        f"Training needs at least {MIN_PAIRS} pairs in {folds} clusters, one for each fold; "
+        f"these are {len(pairs):,} pairs in {n}.",
+    )
+    return (np.argsort(np.random.default_rng(seed).permutation(n)) % folds)[cluster]

@@ -1,0 +1,80 @@
+"""Fitting a model to pairs, and predicting each pair from the clusters of other folds."""
+
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from outskirts.errors import require
+from outskirts.membership.classifiers import CLASSIFIERS
+from outskirts.membership.features import RADII
+from outskirts.membership.model import Card, Model
+from outskirts.membership.pairs import BACKGROUND, Pairs
+from outskirts.progress import track
+
+
+def describe(pairs: Pairs, name: str, classifier: str, features: tuple[str, ...]) -> Card:
+    """The card of a model to be trained on these pairs, as yet without scores."""
+    require(
+        classifier in CLASSIFIERS,
+        f"Unknown classifier {classifier!r}. Choose from {', '.join(CLASSIFIERS)}.",
+    )
+    mass = pairs.columns.get("host_mass", np.empty(0))
+    log_mass = np.log10(mass[mass > 0])
+    return Card(
+        name,
+        classifier,
+        features,
+        pairs.scales,
+        ranges={feature: _trained_range(pairs, feature) for feature in features},
+        source=pairs.source,
+        definition=pairs.definition,
+        redshift_range=None if pairs.redshift is None else (pairs.redshift, pairs.redshift),
+        mass_range=(float(log_mass.min()), float(log_mass.max())) if len(log_mass) else None,
+        mock=pairs.mock,
+        n_pairs=len(pairs),
+    )
+
+
+def fit(card: Card, pairs: Pairs, seed: int, jobs: int = 1) -> Model:
+    """Train the model that the card describes, on the column ``subclass`` if it names any."""
+    estimator = CLASSIFIERS[card.classifier](card.features, seed, jobs)
+    inputs = np.column_stack([pairs.columns[name] for name in card.features])
+    with threadpool_limits(1):  # products this small are slower on threads
+        estimator.fit(inputs, pairs.columns["subclass" if card.subclasses else "label"])
+    return Model(card, estimator.arrays_)
+
+
+def predict(model: Model, pairs: Pairs, jobs: int = 1) -> np.ndarray:
+    """The probabilities of the pairs, on several cores if the classifier gains by it."""
+    model.estimator.set_params(n_jobs=jobs)
+    return model.predict(pairs.columns)
+
+
+def out_of_fold(card: Card, pairs: Pairs, fold: np.ndarray, seed: int, jobs: int = 1) -> np.ndarray:
+    """The probabilities of each pair, from a model that never saw its cluster."""
+    probabilities = np.empty((len(pairs), 3))
+    for k in track(range(fold.max() + 1), "Training on each fold"):
+        seen = pairs.take(fold != k)
+        # The radius stays that of all the pairs, so that every one of them is scored.
+        ranges = card.ranges | {name: _trained_range(seen, name) for name in card.features[1:]}
+        model = fit(replace(card, ranges=ranges), seen, seed, jobs)
+        probabilities[fold == k] = predict(model, pairs.take(fold == k), jobs)
+    return probabilities
+
+
+def _trained_range(pairs: Pairs, name: str) -> tuple[float, float]:
+    values = pairs.columns[name]
+    if name in RADII:
+        return 0.0, _round_up(values.max())
+    if name == "v":
+        members = pairs.columns["label"] != BACKGROUND
+        fastest = _round_up(np.abs(values[members]).max(initial=0))
+        return -fastest, fastest
+    return float(values.min()), float(values.max())
+
+
+def _round_up(value: float) -> float:
+    """To 0.01, so that pairs cut at 5 give a model that holds at 5."""
+    rounded = round(float(value), 2)
+    return rounded if rounded >= value else round(rounded + 0.01, 2)
