@@ -63,8 +63,8 @@ def main_branches(
     files: Sequence[Path], snapshot: int, ids: np.ndarray, fields: Sequence[str]
 ) -> Iterator[Branches]:
     """These fields along the main branches of distinct SubfindIDs, a tree file at a time."""
-    for path in files:  # now, so that a bad last file does not waste the hours before it
-        with _opened(path) as file:
+    for path in files:  # first, lest a bad last file waste hours
+        with opened(path) as file:
             missing = [name for name in (*LINKS, *fields) if name not in file]
             require(
                 not (missing and len(file)),
@@ -74,8 +74,8 @@ def main_branches(
     place = np.full(int(ids.max(initial=-1)) + 1, -1)
     place[ids] = np.arange(len(ids))
     seen = np.zeros(len(ids), np.int64)
-    for path in track(files, "Reading merger trees"):
-        with _opened(path) as file:
+    for path in track(files, f"Reading {', '.join(fields)} from the trees"):
+        with opened(path) as file:
             branches = _read(file, snapshot, place, fields) if len(file) else None
         if branches is not None:
             np.add.at(seen, branches.which, 1)
@@ -84,6 +84,12 @@ def main_branches(
                 f"{path} repeats subhaloes of snapshot {snapshot}. Is it a copy of another file?",
             )
             yield branches
+
+
+def has_fields(files: Sequence[Path], fields: Sequence[str]) -> bool:
+    """Whether the trees carry all of these."""
+    with opened(files[0]) as file:
+        return all(name in file for name in fields)
 
 
 def check_complete(
@@ -99,7 +105,7 @@ def check_complete(
     name = f"offsets/offsets_{snapshot:03d}.hdf5"
     for path in (run / "postprocessing" / name, files[0].parent / name):
         if path.is_file():
-            with _opened(path) as file:
+            with opened(path) as file:
                 row = file.get("Subhalo/SubLink/RowNum", file.get("RowNum"))
                 if row is None or absent.max() >= len(row):
                     continue
@@ -114,7 +120,8 @@ def check_complete(
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
+def opened(path: Path) -> Iterator[h5py.File]:
+    """An HDF5 file, any damage to which ends in a plain message."""
     try:
         with h5py.File(path) as file:
             yield file
