@@ -16,6 +16,7 @@ from outskirts.membership.window import Window
 FEW_MEMBERS = 10
 MIN_CONCENTRATION = 2.0  # surface density inside R200c over that outside it
 SHARES = (np.arange(9) + 0.5) / 9  # the quantiles over which probabilities are averaged
+NO_SIGMA = Sigma()
 _INTERVAL = np.array([0.16, 0.5, 0.84])
 
 FLAGS = {
@@ -31,7 +32,7 @@ FLAGS = {
     "fit and the classes rest on self-similar scaling.",
     "redshift_outside_calibration": "The redshift is outside the range on which the mass fit or "
     "the class model was calibrated.",
-    "failed": "This cluster could not be measured; the log says why.",
+    "failed": "This cluster could not be measured; the notes say why.",
 }
 
 
@@ -56,7 +57,7 @@ class Estimate:
     log_m200c: np.ndarray
     log_masses: np.ndarray
     posterior: np.ndarray | None = None
-    sigma: Sigma = Sigma()
+    sigma: Sigma = NO_SIGMA
     velocity: float = 0.0
     velocity_error: float = 0.0
     clarity: float = 0.0

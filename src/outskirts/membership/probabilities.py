@@ -10,13 +10,11 @@ from outskirts.catalogue.haloes import convert_mass
 from outskirts.membership.estimate import SHARES, Estimate
 from outskirts.membership.field import Field
 from outskirts.membership.model import Model
-from outskirts.membership.pairs import BACKGROUND, CLASSES
+from outskirts.membership.pairs import CLASSES
 
 # Features that are a galaxy's mass over the cluster's M200m, and the mass that each needs.
 MASS_RATIOS = {"stellar_to_host": "stellar_mass", "subhalo_to_host": "subhalo_mass"}
 
-CLARITY_POWER = 0.5  # the odds of background go as exp(-CLARITY_POWER * clarity)
-MAX_CLARITY = 1.5
 SIGMA_OVER_V200C = 0.65  # stands in where too few galaxies give a dispersion
 
 # Each mass is paired with one velocity offset, in an order that leaves the two uncorrelated.
@@ -33,10 +31,9 @@ def class_probabilities(
 ) -> np.ndarray:
     """Probabilities of shape (n, 3), for a field in the frame in which the estimate was made.
 
-    They are averaged over the cluster's mass and the errors of the velocities, and reweighted by
-    the field's share of interlopers. They are NaN if there is no mass, beyond `reach`, and where
-    one of the ``properties`` that the model needs is missing. For one of `MASS_RATIOS`, give the
-    galaxies' own masses.
+    They are averaged over the cluster's mass and the errors of the velocities. They are NaN if
+    there is no mass, beyond `reach`, and where one of the ``properties`` that the model needs is
+    missing. For one of `MASS_RATIOS`, give the galaxies' own masses.
 
     From plain arrays, with ``known`` a `KnownMass`, or ``None`` to fit the mass::
 
@@ -62,10 +59,7 @@ def class_probabilities(
     for name, values in (properties or {}).items():
         columns[name] = values[rows] / (m200m if name in MASS_RATIOS else np.ones_like(m200m))
     predicted = model.predict({name: values.ravel() for name, values in columns.items()})
-    mean = predicted.reshape(len(SHARES), len(near), -1).mean(axis=0)
-    clarity = np.clip(estimate.clarity, -MAX_CLARITY, MAX_CLARITY)
-    mean[:, BACKGROUND] *= np.exp(-CLARITY_POWER * clarity)
-    probabilities[rows] = mean / mean.sum(axis=1, keepdims=True)
+    probabilities[rows] = predicted.reshape(len(SHARES), len(near), -1).mean(axis=0)
     return probabilities
 
 
