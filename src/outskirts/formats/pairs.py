@@ -98,13 +98,14 @@ def read_pairs(source: TableSource | Pairs, scales: str | None = None) -> Pairs:
 
 
 def feature_column(table: Table, name: str) -> np.ndarray:
-    """A feature as floats in our unit, with NaN where it is missing."""
+    """A feature as floats in our unit, with NaN where it is missing or infinite."""
     values, unit, wanted = numeric_column(table, name), table[name].unit, _UNITS.get(name, u.one)
     require(
         unit is None or unit.is_equivalent(wanted),
         f"{name} has the unit {unit}, but must be "
         + (f"in {wanted}." if name in _UNITS else "a pure number, in its cluster's own scales."),
     )
+    values[np.isinf(values)] = np.nan
     return values if unit is None else unit.to(wanted, values)
 
 

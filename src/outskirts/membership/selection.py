@@ -42,6 +42,13 @@ def select(
     return keep(pairs, inside, f"log10 host mass outside {low:g} to {high:g}")
 
 
+def log_mass_range(pairs: Pairs) -> tuple[float, float] | None:
+    """The least and greatest host mass in log10 Msun, if the pairs have any."""
+    mass = pairs.columns.get("host_mass", np.empty(0))
+    log_mass = np.log10(mass[np.isfinite(mass) & (mass > 0)])
+    return (float(log_mass.min()), float(log_mass.max())) if len(log_mass) else None
+
+
 def independent_clusters(pairs: Pairs) -> np.ndarray:
     """A number from 0 for each pair, shared by all that must stay on one side of a split."""
     ids = pairs.columns.get("split_id", pairs.columns["cluster_id"])

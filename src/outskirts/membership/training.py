@@ -10,17 +10,21 @@ from outskirts.membership.classifiers import CLASSIFIERS
 from outskirts.membership.features import RADII
 from outskirts.membership.model import Card, Model
 from outskirts.membership.pairs import BACKGROUND, Pairs
+from outskirts.membership.selection import log_mass_range
 from outskirts.progress import track
+
+
+def parse_classifier(text: str) -> str:
+    """The key of `CLASSIFIERS` that a user's text names."""
+    name = text.strip().lower()
+    require(
+        name in CLASSIFIERS, f"Unknown classifier {text!r}. Choose from {', '.join(CLASSIFIERS)}."
+    )
+    return name
 
 
 def describe(pairs: Pairs, name: str, classifier: str, features: tuple[str, ...]) -> Card:
     """The card of a model to be trained on these pairs, as yet without scores."""
-    require(
-        classifier in CLASSIFIERS,
-        f"Unknown classifier {classifier!r}. Choose from {', '.join(CLASSIFIERS)}.",
-    )
-    mass = pairs.columns.get("host_mass", np.empty(0))
-    log_mass = np.log10(mass[mass > 0])
     return Card(
         name,
         classifier,
@@ -30,7 +34,7 @@ def describe(pairs: Pairs, name: str, classifier: str, features: tuple[str, ...]
         source=pairs.source,
         definition=pairs.definition,
         redshift_range=None if pairs.redshift is None else (pairs.redshift, pairs.redshift),
-        mass_range=(float(log_mass.min()), float(log_mass.max())) if len(log_mass) else None,
+        mass_range=log_mass_range(pairs),
         mock=pairs.mock,
         n_pairs=len(pairs),
     )
