@@ -1,16 +1,18 @@
 """Clusters and galaxies at one moment, and the pairs of them that lie close together."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from outskirts.catalogue import periodic
 from outskirts.catalogue.cosmology import circular_velocity
 from outskirts.catalogue.simulation import Cut, Simulation
 
 CENTRAL = 1e-3  # R200m: a galaxy this close to a cluster's centre is its central
+BLOCK = 200_000  # galaxies searched at a time
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Snapshot:
         """H(z) in km/s/Mpc."""
         return float(self.simulation.cosmology.hubble(self.simulation.redshift))
 
-    def offset(self, cluster: np.ndarray | int, galaxy: np.ndarray) -> np.ndarray:
+    def offset(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
         """The shortest vector from each cluster to its galaxy, in physical Mpc."""
         here, centre = self.galaxies.position[galaxy], self.clusters.position[cluster]
         comoving = periodic.separation(here, centre, self.simulation.box_size)
@@ -75,18 +77,21 @@ class Snapshot:
         return np.linalg.norm(self.offset(cluster, galaxy), axis=1) / self.r200m[cluster]
 
     def neighbours(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
-        """Cluster and galaxy rows of all pairs within ``reach`` R200m, in order of both."""
-        box = self.simulation.box_size
-        tree = periodic.tree(self.galaxies.position, box)
-        radius = reach * self.r200m / self.simulation.scale_factor
-        found = [
-            within(tree, centre, size)
-            for centre, size in zip(periodic.wrap(self.clusters.position, box), radius, strict=True)
-        ]
-        cluster = np.repeat(np.arange(len(found)), [len(rows) for rows in found])
-        return cluster, np.concatenate(found)
+        """Cluster and galaxy rows of all pairs within ``reach`` R200m."""
+        cluster, galaxy = zip(*self.pairs_within(reach * self.r200m), strict=True)
+        return np.concatenate(cluster), np.concatenate(galaxy)
 
+    def pairs_within(
+        self, radius: np.ndarray, axes: Sequence[int] = (0, 1, 2)
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Cluster and galaxy rows, for a block of galaxies at a time.
 
-def within(tree: KDTree, centre: np.ndarray, radius: float) -> np.ndarray:
-    """The sorted rows of the tree's points within this radius of the centre."""
-    return np.array(tree.query_ball_point(centre, radius, return_sorted=True), np.int64)
+        Each cluster's radius is in physical Mpc, and distances count only these axes.
+        """
+        box, comoving = self.simulation.box_size, radius / self.simulation.scale_factor
+        centres = periodic.wrap(self.clusters.position[:, axes], box)
+        for start in range(0, len(self.galaxies.id), BLOCK):
+            tree = periodic.tree(self.galaxies.position[start : start + BLOCK, axes], box)
+            found = tree.query_ball_point(centres, comoving, return_sorted=True)
+            cluster = np.repeat(np.arange(len(found)), list(map(len, found)))
+            yield cluster, start + np.fromiter(chain.from_iterable(found), np.int64, len(cluster))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import astropy.units as u
 import numpy as np
@@ -200,9 +200,9 @@ def _numbers(
     try:
         plain = given.to_value(unit) if isinstance(given, u.Quantity) else given
         own_unit = getattr(plain, "unit", None)  # of a table's column
-        values = np.ma.asarray(plain)
-        values = values.astype(np.float32 if values.dtype.char == "f" else float, copy=False)
-        numbers = np.asarray(values.filled(np.nan))
+        values: Any = np.ma.asarray(plain)
+        kind = np.float32 if values.dtype.char == "f" else float
+        numbers = np.asarray(values.astype(kind, copy=False).filled(np.nan))
         numbers = numbers if own_unit is None else numbers * own_unit.to(unit)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers in {unit or 'no unit'} ({error}).") from error

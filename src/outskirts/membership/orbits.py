@@ -109,7 +109,7 @@ def _states(
                 squared += offset * offset
                 outward += offset * (peculiar + hubble[now] * offset)
             r = np.sqrt(squared) / r200m[c, now]
-            if not np.isfinite(r + outward):
+            if np.isnan(r + outward):  # not isfinite, which reassociation compiles to True
                 continue
             if seen:
                 passed |= outward_before < 0 <= outward and min(r, r_before) < 1

@@ -1,17 +1,16 @@
 """From a snapshot and its orbits to labelled pairs in projected phase space."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from outskirts.catalogue import periodic
 from outskirts.catalogue.simulation import Cut
-from outskirts.catalogue.snapshot import CENTRAL, Snapshot, within
+from outskirts.catalogue.snapshot import CENTRAL, Snapshot
 from outskirts.errors import require
 from outskirts.membership.orbits import UNTRACED, Orbits, classify
 from outskirts.membership.pairs import BACKGROUND, Pairs
-from outskirts.progress import track
+from outskirts.progress import log
 
 MAX_RADIUS = 5.0  # R200m
 MAX_VELOCITY = 3000.0  # km/s
@@ -53,14 +52,11 @@ def cylinders(
             f"The widest cylinder has a radius of {comoving.max():.1f} comoving Mpc, more than "
             f"half the box of {box:.1f}. Lower the largest radius, or check the units.",
         )
-    sky = [k for k in range(3) if k != axis]
-    tree = periodic.tree(snapshot.galaxies.position[:, sky], box)
-    centres = periodic.wrap(snapshot.clusters.position[:, sky], box)
-    found = [
-        _seen(snapshot, axis, cluster, within(tree, centres[cluster], size), max_velocity)
-        for cluster, size in enumerate(track(comoving, f"Projecting along {'xyz'[axis]}"))
-    ]
-    return Cylinders(*map(np.concatenate, zip(*found, strict=True)))
+    log.info("Projecting along %s", "xyz"[axis])
+    blocks = snapshot.pairs_within(comoving * a, [k for k in range(3) if k != axis])
+    parts = [_seen(snapshot, axis, cluster, galaxy, max_velocity) for cluster, galaxy in blocks]
+    order = np.argsort(np.concatenate([part["cluster"] for part in parts]), kind="stable")
+    return Cylinders(**{name: values[order] for name, values in _join(parts)})
 
 
 def labels(snapshot: Snapshot, orbits: Orbits, turnaround: float, seen: Cylinders) -> np.ndarray:
@@ -89,7 +85,7 @@ def project(
         label = labels(snapshot, orbits, turnaround, seen)
         untraced += int(np.sum(label == UNTRACED))
         views.append(_columns(snapshot, axis, seen, label))
-    columns = {name: np.concatenate([view.pop(name) for view in views]) for name in list(views[0])}
+    columns = dict(_join(views))
     simulation = snapshot.simulation
     return Pairs(
         columns,
@@ -106,10 +102,16 @@ def project(
     )
 
 
+def _join(parts: list[dict[str, np.ndarray]]) -> Iterator[tuple[str, np.ndarray]]:
+    """Each column of the parts in one piece. It empties them as it goes, to save memory."""
+    for name in list(parts[0]):
+        yield name, np.concatenate([part.pop(name) for part in parts])
+
+
 def _seen(
-    snapshot: Snapshot, axis: int, cluster: int, galaxy: np.ndarray, max_velocity: float
-) -> tuple[np.ndarray, ...]:
-    """The columns of `Cylinders` for one cluster, given the galaxies in front of and behind it."""
+    snapshot: Snapshot, axis: int, cluster: np.ndarray, galaxy: np.ndarray, max_velocity: float
+) -> dict[str, np.ndarray]:
+    """The columns of `Cylinders`, from pairs that are close on the sky at any depth."""
     box, hubble = snapshot.simulation.box_size, snapshot.hubble
     offset = snapshot.offset(cluster, galaxy)
     peculiar = snapshot.galaxies.velocity[galaxy].astype(float)
@@ -130,15 +132,15 @@ def _seen(
     offset[:, axis] += shift[image]
     motion = peculiar[row] + hubble * offset
     radius_3d = np.linalg.norm(offset, axis=1)
-    return (
-        np.full(len(row), cluster),
-        galaxy[row],
-        np.hypot(offset[:, axis - 1], offset[:, axis - 2]),
-        motion[:, axis].copy(),
-        radius_3d,
-        np.einsum("ij,ij->i", motion, offset) / radius_3d,
-        shift[image] != 0,
-    )
+    return {
+        "cluster": cluster[row],
+        "galaxy": galaxy[row],
+        "radius": np.hypot(offset[:, axis - 1], offset[:, axis - 2]),
+        "velocity": motion[:, axis].copy(),
+        "radius_3d": radius_3d,
+        "radial_velocity": np.einsum("ij,ij->i", motion, offset) / radius_3d,
+        "repeat": shift[image] != 0,
+    }
 
 
 def _columns(

@@ -9,7 +9,6 @@ from outskirts.catalogue.snapshot import CENTRAL, Snapshot
 REACH = 8.0  # R200m
 BIN_WIDTH = 0.25  # R200m
 MIN_PAIRS = 10  # in a bin, for its mean to count
-_BLOCK = 500_000
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,7 @@ def infall_profile(snapshot: Snapshot) -> InfallProfile:
     """Stack all clusters. The mean is NaN in a bin with too few pairs."""
     n_bins = round(REACH / BIN_WIDTH)
     total, count = np.zeros(n_bins), np.zeros(n_bins, np.int64)
-    clusters, galaxies = snapshot.neighbours(REACH)
-    for start in range(0, len(clusters), _BLOCK):
-        cluster, galaxy = clusters[start : start + _BLOCK], galaxies[start : start + _BLOCK]
+    for cluster, galaxy in snapshot.pairs_within(REACH * snapshot.r200m):
         offset = snapshot.offset(cluster, galaxy)
         motion = snapshot.hubble * offset + snapshot.galaxies.velocity[galaxy]
         motion -= snapshot.clusters.velocity[cluster]

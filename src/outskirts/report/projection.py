@@ -31,7 +31,7 @@ def projection_page(
         [name, f"{n:,}", f"{n / len(pairs):.1%}"] for name, n in zip(CLASSES, counts, strict=True)
     ]
     untraced = pairs.cuts[-1].removed
-    answer = [
+    answer: list[str | Grid | Caution] = [
         f"{len(pairs):,} pairs around {n_clusters:,} cluster{'s' * (n_clusters != 1)}, seen along "
         f"{', '.join(axes)}. The turnaround radius is {turnaround:.2f} R200m "
         f"({'measured' if measured else 'as given'}). Pairs left out because their orbit cannot be "
