@@ -26,6 +26,7 @@ _PARTICLE_MASS = np.array([7.4e-4, 4e-3, 1, 1, 7.4e-4, 1])  # TNG300-1's, in 1e1
 _NO_LIGHT = 1e37
 _BANDS = (1.9, 1.3, 0.4, -3.0, 1.0, 0.0, -0.45, -0.75)  # U B V K g r i z minus r, over g - r
 _FRAGMENT_EVERY = 200  # one satellite in so many has SubhaloFlag = 0
+_PACKED = {"compression": "gzip", "compression_opts": 1, "shuffle": True}  # IDs shrink a lot
 
 Fields = dict[str, np.ndarray]
 
@@ -114,7 +115,8 @@ def write_file(path: Path, header: dict[str, Any], datasets: Fields, groups: Ite
         file.create_group("Header").attrs.update(header | MARK)
         for name in groups:
             file.create_group(name)
-        file.update(datasets)
+        for name, values in datasets.items():
+            file.create_dataset(name, data=values, **(_PACKED if values.dtype.kind == "i" else {}))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(image.getbuffer())
 

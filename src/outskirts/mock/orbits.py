@@ -14,7 +14,8 @@ from outskirts.mock import haloes
 from outskirts.mock.haloes import COSMOLOGY
 
 GYR = 977.792  # Gyr in one Mpc / (km/s)
-STEPS = 8  # between snapshots
+STEPS = 10  # between snapshots
+SOFTENING = 0.05  # in R200m: a step cannot resolve a passage through the bare cusp
 OUTSKIRTS = 0.2  # the share of M200m in a density that falls as r^-1.5, far past R200m
 REACH = 3.0  # galaxies start in the sphere that held this many times the cluster's final mass
 LAG = 0.12  # how far the shell of the final mass has already fallen behind the Hubble flow
@@ -32,8 +33,9 @@ def age(a: np.ndarray | float) -> np.ndarray:
 def gravity(offset: np.ndarray, m200m: np.ndarray, a: float, cluster: np.ndarray) -> np.ndarray:
     """The acceleration towards each galaxy's cluster: an NFW halo and its outskirts."""
     c = haloes.concentration(m200m, a)
-    r = np.sqrt(np.einsum("ij,ij->j", offset, offset))
-    x = r / COSMOLOGY.radius(m200m, 1 / a - 1, "200m")[cluster]
+    r200m = COSMOLOGY.radius(m200m, 1 / a - 1, "200m")[cluster]
+    r = np.sqrt(np.einsum("ij,ij->j", offset, offset) + (SOFTENING * r200m) ** 2)
+    x = r / r200m
     halo = haloes.nfw_mass(c[cluster] * x) / haloes.nfw_mass(c)[cluster]
     mass = m200m[cluster] * ((1 - OUTSKIRTS) * halo + OUTSKIRTS * x * np.sqrt(x))
     return offset * (-G * mass / (r * r * r))

@@ -12,7 +12,7 @@ def mock(
     out: Annotated[Path, typer.Argument(metavar="DIR", help="Folder for the mock universe.")],
     size: Annotated[
         Literal["small", "tng300"],
-        typer.Option(help="About 15,000 galaxies (130 MB), or as many as TNG300 (5 GB)."),
+        typer.Option(help="About 15,000 galaxies (70 MB), or as many as TNG300 (4 GB)."),
     ] = "small",
     seed: Seed = 0,
     overwrite: Overwrite = False,
