@@ -24,8 +24,8 @@ FLAGS = {
     "centre and the redshift; with few spectra, a real cluster can be missed.",
     "few_members": f"Fewer than {FEW_MEMBERS} members have a redshift inside R200c.",
     "second_peak": "The core has a second velocity peak: a merger, or another cluster on the "
-    "line of sight. The fit and sigma stop at the dip between the two; galaxies of the other peak "
-    "may still be classed as members.",
+    "line of sight. If a deep dip parts the two, the fit and sigma stop there; if not, both are "
+    "too high. Galaxies of the other peak may be classed as members.",
     "not_concentrated": "Galaxies at this redshift do not gather around the centre. The centre "
     "may be wrong, or the peak may be a wall or filament, which has no meaningful mass.",
     "mass_outside_calibration": "The mass is outside the range of the simulated clusters, so the "
@@ -92,8 +92,8 @@ def estimate_cluster(
         posterior = mass.mass_posterior(peak, calibration.mass_scatter)
         interval, log_masses = (mass.quantiles(posterior, shares) for shares in (_INTERVAL, SHARES))
     else:
-        sparse = () if fit else ("few_members",)
-        return Estimate.unmeasured("no_cluster", *sparse, evidence=evidence)
+        causes = ["second_peak"] * fit.second_peak if fit else ["few_members"]
+        return Estimate.unmeasured("no_cluster", *causes, evidence=evidence)
 
     r200c = float(cosmology.radius(10 ** interval[1], z, "200c"))
     window = peak.window if peak else Window(-mass.HALF_WINDOW, mass.HALF_WINDOW)
@@ -103,7 +103,7 @@ def estimate_cluster(
     raised = {
         "no_cluster": not peak,
         "few_members": sigma.count < FEW_MEMBERS,
-        "second_peak": peak and peak.second_peak,
+        "second_peak": fit and fit.second_peak,
         "not_concentrated": peak and not _concentrated(centred, r200c, sigma.value),
         "mass_outside_calibration": not lightest <= interval[1] <= heaviest,
         "redshift_outside_calibration": z > calibration.max_redshift + 0.01,

@@ -87,8 +87,8 @@ def _fit_around(
     speed: np.ndarray,
     calibration: Calibration,
 ) -> Fit | None:
-    field, whole = field.centred_on(centre), Window(-half, half)
-    window = own_peak(field, whole)
+    field = field.centred_on(centre)
+    window, second_peak = own_peak(field, Window(-half, half))
     inside = field.take(window.holds(field.velocity))
     if len(inside) < MIN_GALAXIES:
         return None
@@ -127,5 +127,5 @@ def _fit_around(
         clarity=float(joint.sum(axis=(0, 1)) @ CLARITIES),
         evidence=float(evidence),
         window=window.centred_on(-centre),
-        second_peak=window != whole,
+        second_peak=second_peak,
     )

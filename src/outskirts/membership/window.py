@@ -1,6 +1,6 @@
 """Where the velocities of a field end: at a survey's edge, or at a second peak."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -13,7 +13,9 @@ GUESS_ERROR = 1000.0  # km/s: how rough a given redshift is taken to be
 CUT_PROBABILITY = 0.2  # that a catalogue is cut on a given side, before looking at it
 
 PEAK_APERTURE = 1.5  # physical Mpc
-PEAK_SIGNIFICANCE = 3.0  # of the dip between two peaks, in Poisson standard deviations
+# The dip between two peaks, in Poisson standard deviations: enough to flag, and enough to cut at.
+FLAG_SIGNIFICANCE, CUT_SIGNIFICANCE = 2.5, 3.0
+CUT_DEPTH = 0.5  # nor is a dip cut at unless it falls to this share of the lower peak
 PEAK_RATIO = 0.2  # the least height of a second peak, over that of the cluster's
 _SMOOTHING = (200.0, 400.0)  # km/s
 _BIN = 50.0  # km/s
@@ -32,8 +34,11 @@ class Window:
     def centred_on(self, velocity: float) -> "Window":
         return Window(self.low - velocity, self.high - velocity)
 
-    def within(self, other: "Window") -> "Window":
-        return Window(max(self.low, other.low), min(self.high, other.high))
+    def without(self, velocity: float, *, above: bool) -> "Window":
+        """What is left after cutting off all that lies above this velocity, or below it."""
+        if above:
+            return replace(self, high=min(self.high, velocity))
+        return replace(self, low=max(self.low, velocity))
 
 
 def possible_edges(velocity: np.ndarray, window: Window) -> list[tuple[Window, float]]:
@@ -57,30 +62,30 @@ def _upper_edges(velocity: np.ndarray, limit: float) -> list[tuple[float, float]
     return [(limit, np.log(1 - CUT_PROBABILITY)), (last[-1] + spacing, np.log(weight))]
 
 
-def own_peak(field: Field, window: Window) -> Window:
-    """The part of the window up to the dips that part the cluster from other strong peaks."""
+def own_peak(field: Field, window: Window) -> tuple[Window, bool]:
+    """The window, cut at any clear dip before another strong peak; and whether there is one."""
     core = field.take((field.radius < PEAK_APERTURE) & window.holds(field.velocity))
     edges = np.arange(window.low, window.high + _BIN, _BIN)
     centres = edges[:-1] + _BIN / 2
     histogram = np.histogram(core.velocity, edges, weights=as_counts(core.weight))[0]
+    second_peak = False
     for smoothing in _SMOOTHING:
-        # Scaled so that its variance equals its mean; that of its root is then 1/4.
+        # Scaled so that its variance equals its mean. Differences of ``height`` then have 1.
         bins = smoothing / _BIN
         count = gaussian_filter1d(histogram, bins, mode="constant") * 2 * np.sqrt(np.pi) * bins
-        peaks, _ = find_peaks(np.sqrt(count + 3 / 8), prominence=PEAK_SIGNIFICANCE / np.sqrt(2))
+        height = np.sqrt(2 * count + 3 / 4)
+        peaks, _ = find_peaks(height, prominence=FLAG_SIGNIFICANCE)
         if len(peaks) < 2:
             continue
         own = peaks[np.argmax(count[peaks] * np.exp(-0.5 * (centres[peaks] / GUESS_ERROR) ** 2))]
-        others = peaks[(peaks != own) & (count[peaks] > PEAK_RATIO * count[own])]
-        below, above = others[others < own], others[others > own]
-        if len(others):
-            return Window(
-                centres[_dip(count, below[-1], own)] if len(below) else window.low,
-                centres[_dip(count, own, above[0])] if len(above) else window.high,
-            )
-    return window
-
-
-def _dip(count: np.ndarray, first: int, second: int) -> int:
-    between = count[first:second]
-    return first + int(np.median(np.flatnonzero(between == between.min())))
+        for other in peaks[(peaks != own) & (count[peaks] > PEAK_RATIO * count[own])]:
+            second_peak = True
+            between = np.arange(min(own, other), max(own, other))
+            dip = int(np.median(between[count[between] == count[between].min()]))
+            lower = other if count[other] < count[own] else own
+            if (
+                height[lower] - height[dip] > CUT_SIGNIFICANCE
+                and count[dip] < CUT_DEPTH * count[lower]
+            ):
+                window = window.without(centres[dip], above=other > own)
+    return window, second_peak
