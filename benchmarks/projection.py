@@ -62,14 +62,15 @@ def work(n_clusters: int, n_snapshots: int, folder: Path) -> None:
     tracks = synthetic_tracks(n_clusters, n_snapshots)
     start = time.perf_counter()
     result = project_pairs(tracks, turnaround=5.0)
-    result.save(folder / "pairs.fits")
     figures = {
-        "seconds": time.perf_counter() - start,
         "pairs": len(result.pairs),
         "galaxies": len(tracks.path_of),
         "followed": len(tracks.galaxies.position),
         "track_gb": 2 * tracks.galaxies.position.nbytes / 1e9,
     }
+    del tracks  # as in the command, which keeps only the result
+    result.save(folder / "pairs.fits")
+    figures["seconds"] = time.perf_counter() - start
     (folder / "figures.json").write_text(json.dumps(figures))
 
 
@@ -92,6 +93,7 @@ def main() -> None:
         f"Mock: {n_clusters:,} clusters, {found['galaxies']:,} galaxies, {found['followed']:,} of "
         f"them followed over {arguments.snapshots} snapshots, {found['pairs']:,} pairs"
     )
+    print(f"The whole process, with making the tracks: {cost}")
     checks = Checks()
     seconds = found["seconds"]
     checks.goal("Label, project and write FITS", f"{seconds:.1f} s, target 180", seconds < 180)

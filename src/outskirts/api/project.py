@@ -191,9 +191,10 @@ def project_pairs(
     tracks = source.keep_clusters(
         tracked[:, -1] & (tracked.sum(axis=1) > 1), "there is no main progenitor"
     )
+    found = orbits.find_orbits(tracks, reach)
     pairs = projection.project(
         tracks.snapshot,
-        orbits.find_orbits(tracks, reach),
+        found,
         radius,
         axes=["xyz".index(axis) for axis in axes],
         max_radius=max_radius,
@@ -207,7 +208,7 @@ def project_pairs(
         "turnaround": turnaround,
     }
     present = (tracks.snapshot.simulation, tracks.snapshot.clusters, tracks.snapshot.galaxies)
-    past = (tracks.scale_factor, tracks.clusters, tracks.cluster_m200m, tracks.galaxies)
+    past = (tracks.scale_factor, tracks.cluster_m200m, found)  # hashing tracks would copy them
     return Projection(
         provenance(settings, None, (present, past)),
         pairs,

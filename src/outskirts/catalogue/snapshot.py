@@ -12,7 +12,7 @@ from outskirts.catalogue.cosmology import circular_velocity
 from outskirts.catalogue.simulation import Cut, Simulation
 
 CENTRAL = 1e-3  # R200m: a galaxy this close to a cluster's centre is its central
-BLOCK = 200_000  # galaxies searched at a time
+BLOCK, _CLUSTERS = 1_000_000, 500  # galaxies and clusters searched at a time
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Snapshot:
     def pairs_within(
         self, radius: np.ndarray, axes: Sequence[int] = (0, 1, 2)
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Cluster and galaxy rows, for a block of galaxies at a time.
+        """Cluster and galaxy rows, a block at a time.
 
         Each cluster's radius is in physical Mpc, and distances count only these axes.
         """
@@ -92,6 +92,7 @@ class Snapshot:
         centres = periodic.wrap(self.clusters.position[:, axes], box)
         for start in range(0, len(self.galaxies.id), BLOCK):
             tree = periodic.tree(self.galaxies.position[start : start + BLOCK, axes], box)
-            found = tree.query_ball_point(centres, comoving, return_sorted=True)
-            cluster = np.repeat(np.arange(len(found)), list(map(len, found)))
-            yield cluster, start + np.fromiter(chain.from_iterable(found), np.int64, len(cluster))
+            for rows in np.array_split(np.arange(len(centres)), len(centres) // _CLUSTERS + 1):
+                found = tree.query_ball_point(centres[rows], comoving[rows], return_sorted=True)
+                galaxy = np.fromiter(chain.from_iterable(found), np.int64)
+                yield np.repeat(rows, list(map(len, found))), start + galaxy
