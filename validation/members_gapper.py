@@ -3,6 +3,7 @@
 import numpy as np
 from astropy.stats import biweight_scale
 
+from outskirts.catalogue.cosmology import Cosmology
 from validation.members_fields import View
 
 BIN_SIZE, BIN_WIDTH = 15, 0.25  # the least number of galaxies in a bin, and its least width (Mpc)
@@ -27,13 +28,18 @@ def members(radius: np.ndarray, velocity: np.ndarray, gap: float) -> np.ndarray:
         rows = np.array(kept)[np.argsort(radius[kept])]
 
 
+def munari_mass(sigma: float, z: float, cosmology: Cosmology) -> float:
+    """M200c in Msun by Munari et al. 2013 (arXiv:1301.1682), from sigma in km/s."""
+    return 1e15 * (sigma / 1177) ** (1 / 0.364) * 100 / cosmology.hubble(z)
+
+
 def log_mass(view: View, gap: float) -> float:
-    """log10 M200c by Munari et al. 2013 (arXiv:1301.1682), iterating the aperture to R200c."""
+    """log10 M200c, iterating the aperture to R200c."""
     rows = members(view.field.radius, view.field.velocity, gap)
     radius, velocity = view.field.radius[rows], view.field.velocity[rows]
     r200c = 1.5
     for _ in range(6):
         sigma = biweight_scale(velocity[: max(5, np.searchsorted(radius, r200c))])
-        mass = 1e15 * (sigma / 1177) ** (1 / 0.364) * 100 / view.cosmology.hubble(view.z)
+        mass = munari_mass(sigma, view.z, view.cosmology)
         r200c = view.cosmology.radius(mass, view.z, "200c")
     return float(np.log10(mass))

@@ -9,9 +9,11 @@ import numpy as np
 from astropy.table import Row
 
 from outskirts.api.members import find_members
+from outskirts.catalogue.cosmology import Cosmology
 from outskirts.report.page import number, with_error
 from validation.checks import Checks, data_parser
 from validation.fields import FIELDS, LCS_CLUSTERS, LCS_COLUMNS, LCS_FILE
+from validation.members_gapper import munari_mass
 
 TOLERANCE = 0.15
 REQUIRED = ("Coma", "A1367", "A2063", "A2199", "A2255", "A2670")
@@ -25,6 +27,7 @@ def show(name: str, cluster: Row, sigma: float | None, log_mass: float | None) -
         with_error(cluster["sigma"], cluster["sigma_error"], 0),
         number(sigma, 0),
         "{:.2f} ({:.2f}–{:.2f})".format(*(cluster[f"log_m200c{s}"] for s in ("", "_p16", "_p84"))),
+        number(np.log10(munari_mass(cluster["sigma"], cluster["z"], Cosmology()))),
         number(log_mass),
         cluster["flags"].replace(",", ", "),
     ]
@@ -40,7 +43,7 @@ def local_cluster_survey(folder: Path) -> None:
 
 def main() -> None:
     folder, checks = data_parser(__doc__).parse_args().data / "fields", Checks()
-    print("| Field | z | Galaxies | σ | Reference | log M200c | Published | Flags |")
+    print("| Field | z | Galaxies | σ | Reference | log M200c | From σ | Published | Flags |")
     found = {}
     for field in FIELDS:
         place = {"ra": field.ra, "dec": field.dec, "z": field.z}

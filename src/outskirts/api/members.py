@@ -195,7 +195,12 @@ def find_members(
     ]
     notes = (*survey.notes, *list_notes, *renamed, *problems[:_PROBLEMS_NAMED])
     mock = loaded.card.mock or survey.table.meta.get("mock") is True
-    settings = {"model": loaded.card.name, "where": where, "h0": h0, "omega_m": omega_m}
+    settings: dict[str, Any] = {
+        "model": loaded.card.name,
+        "where": where,
+        "h0": h0,
+        "omega_m": omega_m,
+    }
     settings |= {"properties": list(request.values), "stellar_mass": stellar_mass}
     data = (survey.ra, survey.dec, survey.z, survey.z_error, survey.weight, targets, request)
     return MembersResult(

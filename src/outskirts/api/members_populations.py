@@ -58,7 +58,8 @@ def populations(
         return (), {}
     rows = added["input_row"][near]
     probabilities = np.column_stack([added[f"p_{name}"] for name in CLASSES])
-    found, columns = [], {}
+    found = []
+    columns: Columns = {}
     for name, values in request.values.items():
         refined = probabilities.copy()
         by_class, refined[near] = fit_populations(

@@ -109,8 +109,8 @@ def cluster_table(
 ) -> Table:
     """A row for each cluster, in the order given."""
     rows = [
-        {"name": name} | _cluster_row(*parts, cosmology, card)
-        for name, *parts in zip(targets, targets.values(), clusters, members, strict=True)
+        {"name": name} | _cluster_row(target, cluster, part, cosmology, card)
+        for (name, target), cluster, part in zip(targets.items(), clusters, members, strict=True)
     ]
     return Table(
         [

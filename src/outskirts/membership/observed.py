@@ -17,7 +17,7 @@ from outskirts.membership.dispersion import weighted_dispersion
 from outskirts.membership.estimate import Estimate, KnownMass, estimate_cluster
 from outskirts.membership.mass import HALF_WINDOW
 from outskirts.membership.model import Model
-from outskirts.membership.pairs import INFALLING, ORBITING
+from outskirts.membership.pairs import CLASSES, INFALLING, ORBITING
 from outskirts.membership.probabilities import class_probabilities, reach
 from outskirts.membership.sky import Cone, SkyIndex, distance, moved
 from outskirts.progress import track
@@ -161,7 +161,8 @@ def _classify(
     model: Model,
 ) -> Members:
     if not len(cone.rows):
-        return Members(cone.rows, *np.zeros((2, 0), "f4"), np.zeros((0, 3), "f4"), (np.nan,) * 2)
+        none = np.zeros(0, np.float32)
+        return Members(cone.rows, none, none, none.reshape(0, len(CLASSES)), (np.nan, np.nan))
     field = cone.field(cluster.z, cosmology)
     p = class_probabilities(field, cluster.estimate, cluster.z, cosmology, model, properties)
     dispersions = []

@@ -153,8 +153,8 @@ def _many_sections(clusters: Table, card: Card, pictures: Pictures) -> list[Sect
         Chart("phase_space", partial(figures.phase_space, pictures, labels), caption),
         Chart("velocities", partial(figures.velocities, pictures, labels[1]), _SHARED),
     ]
-    columns = (np.asarray(clusters[name]) for name in ("z", "log_m200c"))
-    draw = partial(figures.masses, *columns, np.asarray(clusters["flags"] != ""))
+    z, log_mass, flags = (np.asarray(clusters[name]) for name in ("z", "log_m200c", "flags"))
+    draw = partial(figures.masses, z, log_mass, flags != "")
     listing: list[Block] = [Chart("masses", draw, "Each cluster's median mass.")]
     if len(clusters) > ROWS_IN_ANSWER:
         listing.append(_cluster_grid(clusters))

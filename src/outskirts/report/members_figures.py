@@ -1,9 +1,9 @@
 """Figures of observed clusters: phase space, the sky, velocities and mass."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -49,7 +49,7 @@ def phase_space(pictures: Pictures, labels: tuple[str, str], r200c: float = np.n
     guides = []
     if np.isfinite(r200c):
         guides.append(axes.axvline(r200c, color="k", ls="--", lw=0.8, label=r"$R_{\rm 200c}$"))
-    _scatter(axes, pictures.radius, pictures.velocity, pictures.probabilities, guides)
+    _scatter(figure, pictures.radius, pictures.velocity, pictures.probabilities, guides)
     axes.set(xlim=(0, outer), ylim=(-fastest, fastest), xlabel=labels[0], ylabel=labels[1])
     return figure
 
@@ -62,7 +62,7 @@ def sky(pictures: Pictures, bearing: np.ndarray, r200c: float) -> Figure:
         ring = Circle((0, 0), r200c, fill=False, ls="--", lw=0.8, label=r"$R_{\rm 200c}$", zorder=9)
         guides.append(axes.add_patch(ring))
     east, north = pictures.radius * np.sin(bearing), pictures.radius * np.cos(bearing)
-    _scatter(axes, east, north, pictures.probabilities, guides)
+    _scatter(figure, east, north, pictures.probabilities, guides)
     edge = np.fmax(pictures.limits[0], 1.05 * r200c)
     axes.set(xlim=(edge, -edge), ylim=(-edge, edge), aspect="equal")
     axes.set(xlabel="East of the centre (Mpc)", ylabel="North of the centre (Mpc)")
@@ -111,18 +111,22 @@ def masses(z: np.ndarray, log_mass: np.ndarray, flagged: np.ndarray) -> Figure:
     return figure
 
 
-def _scatter(axes: Axes, x: np.ndarray, y: np.ndarray, p: np.ndarray, guides: list) -> None:
+def _scatter(figure: Figure, x: np.ndarray, y: np.ndarray, p: np.ndarray, guides: list) -> None:
     size = float(np.clip(100 / np.sqrt(len(x) + 1), 1.5, 3.6))
     classified = np.isfinite(p[:, 0])
     likeliest = np.where(classified, np.nan_to_num(p).argmax(axis=1), BACKGROUND)
-    handles = []
+    handles: list[Line2D] = []
     for k in reversed(range(len(CLASSES))):
         rows = likeliest == k
         if rows.any():
-            style = {"marker": _MARKERS[k], "color": CLASS_COLOURS[CLASSES[k]], "ls": ""}
+            style: dict[str, Any] = {
+                "marker": _MARKERS[k],
+                "color": CLASS_COLOURS[CLASSES[k]],
+                "ls": "",
+            }
             edge = {"mew": size / 5} if k == BACKGROUND else {"mew": size / 14, "mec": "k"}
-            axes.plot(x[rows], y[rows], ms=size, **style, **edge)
+            figure.axes[0].plot(x[rows], y[rows], ms=size, **style, **edge)
             label = CLASSES[k] if classified.any() else "not classified"
             handles.insert(0, Line2D([], [], label=label, **style))
     if handles:
-        axes.figure.legend(handles=handles + guides, loc="outside lower center", ncols=4)
+        figure.legend(handles=handles + guides, loc="outside lower center", ncols=4)
