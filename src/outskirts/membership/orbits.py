@@ -1,8 +1,10 @@
 """Which galaxies have passed a pericentre about which cluster, and the classes that follow."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from outskirts.catalogue.cosmology import circular_velocity
 from outskirts.catalogue.snapshot import Snapshot
@@ -29,6 +31,17 @@ class Orbits:
     cluster: np.ndarray
     galaxy: np.ndarray
     state: np.ndarray
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(_key(self.cluster, self.galaxy))
+
+    def state_of(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
+        """The state of these pairs, and `INFALLING` for those not listed."""
+        rows = self._index.get_indexer(_key(cluster, galaxy))
+        state = np.full(len(rows), INFALLING, np.int8)
+        state[rows >= 0] = self.state[rows[rows >= 0]]
+        return state
 
 
 def find_orbits(tracks: Tracks, reach: float) -> Orbits:
@@ -59,12 +72,13 @@ def classify(
     """The class of each pair of rows, or `UNTRACED`. The turnaround radius is in R200m."""
     galaxy = _leaders(snapshot, cluster, galaxy)
     inside = snapshot.distance(cluster, galaxy) < turnaround
-    label = np.where(inside, INFALLING, BACKGROUND).astype(np.int8)
-    n_galaxies = np.int64(len(snapshot.galaxies.id))
-    key, listed = cluster * n_galaxies + galaxy, orbits.cluster * n_galaxies + orbits.galaxy
-    label[inside & np.isin(key, listed[orbits.state == UNTRACED])] = UNTRACED
-    label[np.isin(key, listed[orbits.state == ORBITING])] = ORBITING
+    label = orbits.state_of(cluster, galaxy)
+    label[~inside & (label != ORBITING)] = BACKGROUND
     return label
+
+
+def _key(cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
+    return cluster.astype(np.int64) << 32 | galaxy
 
 
 def _leaders(snapshot: Snapshot, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:

@@ -15,12 +15,11 @@ from outskirts.progress import log
 MAX_RADIUS = 5.0  # R200m
 MAX_VELOCITY = 3000.0  # km/s
 OWN_SURROUNDINGS = 5.0  # R200m: what lies this close to a cluster is not repeated behind it
-_BLOCK = 500_000  # pairs labelled at a time
 
 
 @dataclass(frozen=True)
 class Cylinders:
-    """What is seen around every cluster along one axis: a row per pair, in order of cluster.
+    """What is seen around every cluster along one axis: a row per pair.
 
     ``cluster`` and ``galaxy`` are rows of the snapshot. Radii are in physical Mpc. Velocities are
     in km/s, include the Hubble flow, and are positive away from the observer (``velocity``) or
@@ -41,30 +40,17 @@ def cylinders(
 ) -> Cylinders:
     """The galaxies within a projected radius (physical Mpc) and velocity (km/s) of each cluster.
 
-    A cluster's own central is left out. The box repeats along the line of sight as far as the
-    velocity window reaches, but without the cluster itself, which would be a false structure.
+    Rows are in order of cluster, and its central is left out. The box repeats along the line of
+    sight as far as the window reaches, but without the cluster, which would be a false structure.
     """
-    box, a = snapshot.simulation.box_size, snapshot.simulation.scale_factor
-    comoving = np.broadcast_to(radius / a, snapshot.r200m.shape)
-    if box is not None:
-        require(
-            comoving.max() <= box / 2,
-            f"The widest cylinder has a radius of {comoving.max():.1f} comoving Mpc, more than "
-            f"half the box of {box:.1f}. Lower the largest radius, or check the units.",
-        )
-    log.info("Projecting along %s", "xyz"[axis])
-    blocks = snapshot.pairs_within(comoving * a, [k for k in range(3) if k != axis])
-    parts = [_seen(snapshot, axis, cluster, galaxy, max_velocity) for cluster, galaxy in blocks]
-    order = np.argsort(np.concatenate([part["cluster"] for part in parts]), kind="stable")
-    return Cylinders(**{name: values[order] for name, values in _join(parts)})
+    blocks = _blocks(snapshot, axis, radius, max_velocity)
+    parts = [dict(vars(block)) for block in blocks]
+    return Cylinders(**_join(parts, np.concatenate([part["cluster"] for part in parts])))
 
 
 def labels(snapshot: Snapshot, orbits: Orbits, turnaround: float, seen: Cylinders) -> np.ndarray:
     """The class of each pair in the cylinders, or `UNTRACED`."""
-    label = np.empty(len(seen.cluster), np.int8)
-    for start in range(0, len(label), _BLOCK):
-        rows = slice(start, start + _BLOCK)
-        label[rows] = classify(snapshot, orbits, turnaround, seen.cluster[rows], seen.galaxy[rows])
+    label = classify(snapshot, orbits, turnaround, seen.cluster, seen.galaxy)
     label[seen.repeat] = BACKGROUND
     return label
 
@@ -79,13 +65,14 @@ def project(
     max_velocity: float = MAX_VELOCITY,
 ) -> Pairs:
     """Labelled pairs along each axis. Both radii are in R200m, and the velocity in km/s."""
-    views, untraced = [], 0
+    parts, keys, untraced = [], [], 0
     for axis in axes:
-        seen = cylinders(snapshot, axis, max_radius * snapshot.r200m, max_velocity)
-        label = labels(snapshot, orbits, turnaround, seen)
-        untraced += int(np.sum(label == UNTRACED))
-        views.append(_columns(snapshot, axis, seen, label))
-    columns = dict(_join(views))
+        for seen in _blocks(snapshot, axis, max_radius * snapshot.r200m, max_velocity):
+            label = labels(snapshot, orbits, turnaround, seen)
+            untraced += int(np.sum(label == UNTRACED))
+            parts.append(_columns(snapshot, axis, seen, label))
+            keys.append(axis * len(snapshot.r200m) + seen.cluster[label != UNTRACED])
+    columns = _join(parts, np.concatenate(keys))
     simulation = snapshot.simulation
     return Pairs(
         columns,
@@ -102,16 +89,32 @@ def project(
     )
 
 
-def _join(parts: list[dict[str, np.ndarray]]) -> Iterator[tuple[str, np.ndarray]]:
-    """Each column of the parts in one piece. It empties them as it goes, to save memory."""
-    for name in list(parts[0]):
-        yield name, np.concatenate([part.pop(name) for part in parts])
+def _join(parts: list[dict[str, np.ndarray]], key: np.ndarray) -> dict[str, np.ndarray]:
+    """The parts as whole columns, sorted by the key. It empties them as it goes, to save memory."""
+    order = np.argsort(key, kind="stable")
+    return {name: np.concatenate([p.pop(name) for p in parts])[order] for name in list(parts[0])}
+
+
+def _blocks(
+    snapshot: Snapshot, axis: int, radius: float | np.ndarray, max_velocity: float
+) -> Iterator[Cylinders]:
+    box, a = snapshot.simulation.box_size, snapshot.simulation.scale_factor
+    comoving = np.broadcast_to(radius / a, snapshot.r200m.shape)
+    if box is not None:
+        require(
+            comoving.max() <= box / 2,
+            f"The widest cylinder has a radius of {comoving.max():.1f} comoving Mpc, more than "
+            f"half the box of {box:.1f}. Lower the largest radius, or check the units.",
+        )
+    log.info("Projecting along %s", "xyz"[axis])
+    for cluster, galaxy in snapshot.pairs_within(comoving * a, [k for k in range(3) if k != axis]):
+        yield _seen(snapshot, axis, cluster, galaxy, max_velocity)
 
 
 def _seen(
     snapshot: Snapshot, axis: int, cluster: np.ndarray, galaxy: np.ndarray, max_velocity: float
-) -> dict[str, np.ndarray]:
-    """The columns of `Cylinders`, from pairs that are close on the sky at any depth."""
+) -> Cylinders:
+    """Of pairs that are close on the sky at any depth, those in the velocity window."""
     box, hubble = snapshot.simulation.box_size, snapshot.hubble
     offset = snapshot.offset(cluster, galaxy)
     peculiar = snapshot.galaxies.velocity[galaxy].astype(float)
@@ -132,15 +135,15 @@ def _seen(
     offset[:, axis] += shift[image]
     motion = peculiar[row] + hubble * offset
     radius_3d = np.linalg.norm(offset, axis=1)
-    return {
-        "cluster": cluster[row],
-        "galaxy": galaxy[row],
-        "radius": np.hypot(offset[:, axis - 1], offset[:, axis - 2]),
-        "velocity": motion[:, axis].copy(),
-        "radius_3d": radius_3d,
-        "radial_velocity": np.einsum("ij,ij->i", motion, offset) / radius_3d,
-        "repeat": shift[image] != 0,
-    }
+    return Cylinders(
+        cluster=cluster[row],
+        galaxy=galaxy[row],
+        radius=np.hypot(offset[:, axis - 1], offset[:, axis - 2]),
+        velocity=motion[:, axis].copy(),
+        radius_3d=radius_3d,
+        radial_velocity=np.einsum("ij,ij->i", motion, offset) / radius_3d,
+        repeat=shift[image] != 0,
+    )
 
 
 def _columns(
