@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import cattrs
 import h5py
@@ -45,7 +44,8 @@ def fingerprint(value: object) -> str:
         if isinstance(leaf, Table):
             return {column.name: column for _, column in _columns(leaf)}
         values = np.asarray(leaf)
-        values = values.astype(str) if values.dtype.kind == "O" else values
+        if values.dtype.kind in "UO":  # the width of a text column is not part of its value
+            values = np.strings.encode(values.astype(str), "utf-8")
         hashed = hashlib.sha256(np.ascontiguousarray(values).tobytes())
         hashed.update(np.ma.getmaskarray(leaf).tobytes())
         return f"{values.dtype.str}{values.shape}{hashed.hexdigest()}"
@@ -109,7 +109,8 @@ def _pack(node: Any, file: h5py.File, place: str) -> Any:
         file.create_dataset(place, data=values, **(packing if values.size > 1000 else {}))
         return {"$array": place, "text": text}
     if isinstance(node, dict):
-        return {k: _pack(v, file, f"{place}/{quote(str(k), safe='')}") for k, v in node.items()}
+        places = (k if str(k).isidentifier() else i for i, k in enumerate(node))
+        return {k: _pack(node[k], file, f"{place}/{p}") for k, p in zip(node, places, strict=True)}
     if isinstance(node, list | tuple):
         return [_pack(item, file, f"{place}/{i}") for i, item in enumerate(node)]
     return node.item() if isinstance(node, np.generic) else node

@@ -39,6 +39,7 @@ SUBHALO_FIELDS = (
 
 SLAB_ROWS = 500_000
 
+_FETCH_AGAIN = "Copy or download the catalogue again."
 _FILE_NAME = re.compile(r"(?:fof_subhalo_tab|groups)_(\d+)(?:\.(\d+))?\.hdf5")
 _PLACES = ("*.hdf5", "groups_*/*.hdf5", "output/*.hdf5", "output/groups_*/*.hdf5")
 _ILLUSTRIS = Cosmology(h=0.704, omega_m=0.2726, omega_b=0.0456, sigma8=0.809, n_s=0.963)
@@ -76,10 +77,13 @@ class Slab:
     def __getitem__(self, field: str) -> np.ndarray:
         where = f"{self.datasets.file.filename}, group {self.datasets.name},"
         require(field in self, f"{where} has no {field}. It has {', '.join(self.datasets)}.")
-        values = self.datasets[field][self.rows]
+        try:
+            values = self.datasets[field][self.rows]
+        except (OSError, KeyError) as error:
+            raise InputError(f"{where} cannot give {field} ({error}). {_FETCH_AGAIN}") from error
         require(
             len(values) == self.rows.stop - self.rows.start,
-            f"{where} has fewer rows of {field} than its header says. Copy the file again.",
+            f"{where} has fewer rows of {field} than its header says. {_FETCH_AGAIN}",
         )
         return values
 
@@ -108,7 +112,7 @@ def open_groups(path: Path, snapshot: int | None = None) -> GroupCatalogue:
     )
     require(
         len(files) == expected and len({(h["Time"], h["BoxSize"]) for h in headers}) == 1,
-        f"{files[0].parent} mixes the files of more than one catalogue. Keep each in its own folder.",
+        f"{files[0].parent} mixes the files of several catalogues. Keep each in its own folder.",
     )
     subhaloes = "Nsubgroups" if "Nsubgroups_Total" in header else "Nsubhalos"
     rows: dict[Kind, list[int]] = {
