@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from outskirts.boundary import kernels, network, simd
+
+WEIGHT = 0.3
+
+
+def reference_logits(parameters, x, masks=(1, 1, 1), running=None):
+    """The network in plain float64."""
+    hidden, at = x, 0
+    for depth, units in enumerate(kernels.HIDDEN):
+        size = units * hidden.shape[1]
+        weights = parameters[at : at + size].reshape(units, -1)
+        bias, gain, shift = parameters[at + size : at + size + 3 * units].reshape(3, units)
+        linear = hidden @ weights.T + bias
+        mean, variance = running[depth] if running else (linear.mean(0), linear.var(0))
+        hidden = np.maximum(gain * (linear - mean) / np.sqrt(variance + 1e-5) + shift, 0)
+        hidden, at = hidden * masks[depth], at + size + 3 * units
+    return hidden @ parameters[at:-1] + parameters[-1]
+
+
+def reference_loss(logits, y):
+    p = 1 / (1 + np.exp(-logits))
+    return -np.mean(WEIGHT * y * np.log(p) + (1 - y) * np.log(1 - p))
+
+
+def batch(n_inputs, rows=256):
+    rng = np.random.default_rng(n_inputs)
+    state = kernels.new_state(n_inputs, rng)
+    state.parameters[:] += rng.normal(0, 0.1, len(state.parameters))
+    x = rng.uniform(-1, 1, (rows, n_inputs)).astype(np.float32)
+    return state, x, (x[:, 0] + rng.normal(0, 0.3, rows) > -0.4).astype(np.int8)
+
+
+def test_six_inputs_have_the_papers_parameter_count():
+    assert kernels.count_parameters(6) == 336 + 96 + 1176 + 48 + 300 + 24 + 13
+
+
+@given(st.integers(1, 20), st.sampled_from(kernels.HIDDEN))
+def test_products_agree_with_numpy(n_inputs, units):
+    rng = np.random.default_rng(n_inputs)
+    x, out = simd.allocate(n_inputs), simd.allocate(units)
+    x[:], weights = rng.normal(size=x.shape), rng.normal(size=(units, n_inputs)).astype("f4")
+    simd.product(weights, x, out)
+    np.testing.assert_allclose(out[:, :256], weights @ x[:, :256], atol=1e-4)
+    simd.outer_product(out, x, weights)
+    np.testing.assert_allclose(weights, out[:, :256] @ x[:, :256].T, atol=1e-2)
+
+
+@pytest.mark.parametrize(("n_inputs", "dropout"), [(6, 0.0), (4, 0.1)])
+def test_gradients_match_finite_differences(n_inputs, dropout):
+    state, x, y = batch(n_inputs)
+    start = state.parameters.astype(float)
+    kernels.train_steps(state, x, y, WEIGHT, 0.0, 0, dropout)
+    masks = [
+        (layer.outputs[:, :256].T > 0) / (1 - dropout) if dropout else 1 for layer in state.layers
+    ]
+    nudges = 1e-7 * np.eye(len(start))
+    losses = [
+        [reference_loss(reference_logits(start + s * n, x, masks), y) for n in nudges]
+        for s in (1, -1)
+    ]
+    np.testing.assert_allclose(state.gradient, np.subtract(*losses) / 2e-7, atol=2e-6, rtol=1e-3)
+
+
+def test_dropout_removes_a_tenth_and_another_tenth_next_time():
+    state, x, y = batch(6)
+    alive = []
+    for dropout in (0.0, 0.1, 0.1):
+        kernels.train_steps(state, x, y, WEIGHT, 0.0, 0, dropout)
+        alive.append(state.layers[0].outputs[:, :256] > 0)
+    assert alive[1][alive[0]].mean() == pytest.approx(0.9, abs=0.015)
+    assert (alive[1] & alive[2])[alive[0]].mean() == pytest.approx(0.81, abs=0.02)
+
+
+def test_updates_follow_adamw():
+    state, x, y = batch(6)
+    expected, mean, square = state.parameters.astype(float), 0, 0
+    for step in range(1, 4):
+        kernels.train_steps(state, x, y, WEIGHT, 0.1, step - 1, 0.0)
+        mean, square = 0.9 * mean + 0.1 * state.gradient, 0.999 * square + 0.001 * state.gradient**2
+        move = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
+        expected = expected * (1 - 0.1 * 1e-4) - 0.1 * move
+    np.testing.assert_allclose(state.parameters, expected, atol=2e-6)
+
+
+def test_prediction_uses_the_remembered_statistics():
+    state, x, y = batch(5, rows=300)
+    for _ in range(150):
+        kernels.train_steps(state, x[:256], y[:256], WEIGHT, 0.0, 0, 0.0)
+    logits = network.predict(network.Network(state.parameters, state.running, [], [], 0), x)
+    running = [layer.running for layer in state.layers]
+    np.testing.assert_allclose(
+        logits, reference_logits(state.parameters, x, running=running), atol=1e-4
+    )
+    np.testing.assert_allclose(logits[:256], reference_logits(state.parameters, x[:256]), atol=0.03)
+
+
+def test_each_pass_deals_every_row_once():
+    rows = np.empty(20, np.intp)
+    kernels.deal(np.arange(7), np.random.default_rng(0).random(20), rows)
+    assert sorted(rows[:7]) == sorted(rows[7:14]) == list(range(7))
+    assert rows[:7].tolist() != rows[7:14].tolist()
+
+
+def test_schedule():
+    assert [network.learning_rate(e) for e in (0, 100, 200)] == pytest.approx([5e-5, 2.95e-5, 9e-6])
+    assert network.updates_per_epoch(5000, "paper") == 20
+    assert network.updates_per_epoch(5000, "converged") == 450
+    assert network.updates_per_epoch(120_000, "converged") == network.updates_per_epoch(
+        120_000, "paper"
+    )
+
+
+def test_logit_zero_means_equal_likelihood_and_the_best_epoch_is_kept():
+    rng = np.random.default_rng(0)
+    y = (rng.random(20_000) < 0.85).astype(np.int8)
+    x = (rng.normal(2 * y - 1) / 5).astype(np.float32)[:, None]  # likelihoods cross at 0
+    training, validation = np.split(np.arange(len(y)), [16_000])
+    trained = network.train(x, y, training, validation, "converged", rng)
+    below, above = network.predict(trained, np.float32([[-0.025], [0.025]]))
+    assert below < 0 < above
+    assert len(trained.validation_loss) == np.argmin(trained.validation_loss) + 1 + 5
+    weight = np.sum(y[training] == 0) / np.sum(y[training])
+    kept = network.weighted_loss(network.predict(trained, x[validation]), y[validation], weight)
+    assert kept == pytest.approx(trained.validation_loss.min())
