@@ -1,0 +1,126 @@
+"""Networks with their splits and scalers, and the logits and scores that they give."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn import metrics
+
+from outskirts.boundary import features, network
+from outskirts.boundary.features import Scaler
+from outskirts.boundary.labels import CLUSTER, FIELD, UNLABELLED
+from outskirts.boundary.network import Network, Recipe
+from outskirts.boundary.splits import TEST, TRAINING, VALIDATION, Split
+from outskirts.errors import require
+
+FEWEST_PER_CLASS = {TRAINING: 20, VALIDATION: 1}
+LEAST_AUROC = 0.65
+
+Values = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Member:
+    """One trained network, with all that is needed to use it again."""
+
+    split: Split
+    scalers: dict[str, Scaler]
+    network: Network
+
+
+@dataclass(frozen=True)
+class Scores:
+    """How well held-out labelled galaxies are told apart. Field is the positive class.
+
+    ``accuracy`` is the mean of the two classes' at logit 0. Scores are NaN without both classes.
+    """
+
+    auroc: float = np.nan
+    pr_auc: float = np.nan
+    accuracy: float = np.nan
+
+    @property
+    def veto(self) -> str | None:
+        """Why these logits cannot mark a boundary, if so. Mere noise crosses zero too."""
+        if self.auroc < LEAST_AUROC:
+            return f"the features barely tell cluster from field (AUROC {self.auroc:.2f})"
+        return None
+
+
+def fit_scalers(values: Values, cluster: np.ndarray, split: Split) -> dict[str, Scaler]:
+    """Scalers that have seen the training clusters only."""
+    rows = np.flatnonzero(split.roles[cluster] == TRAINING)
+    require(len(rows), "No galaxy lies nearest to a training cluster. Check the positions.")
+    return {name: features.fit_scaler(name, column[rows]) for name, column in values.items()}
+
+
+def train_network(
+    x: np.ndarray, labels: np.ndarray, cluster: np.ndarray, split: Split, recipe: Recipe, seed: int
+) -> Network:
+    """Train on the labelled galaxies of the split's training clusters."""
+    roles, rows = split.roles[cluster], []
+    for role, fewest in FEWEST_PER_CLASS.items():
+        rows.append(np.flatnonzero((roles == role) & (labels != UNLABELLED)))
+        counts = np.bincount(labels[rows[-1]], minlength=2)
+        require(
+            counts.min() >= fewest,
+            f"Too few labelled galaxies: one {'training' if role == TRAINING else 'validation'} "
+            f"set has {counts[CLUSTER]} cluster and {counts[FIELD]} field galaxies, and needs "
+            f"{fewest} of each. Bring the label thresholds closer together, or lower the cuts.",
+        )
+    return network.train(x, labels, rows[0], rows[1], recipe, split.rng(seed))
+
+
+def train_member(
+    values: Values, labels: np.ndarray, cluster: np.ndarray, split: Split, recipe: Recipe, seed: int
+) -> Member:
+    """Fit the scalers and the network of one split."""
+    scalers = fit_scalers(values, cluster, split)
+    x = features.inputs(scalers, values)
+    return Member(split, scalers, train_network(x, labels, cluster, split, recipe, seed))
+
+
+def held_out_logits(
+    members: Sequence[Member], values: Values, cluster: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Logits (repeats, galaxies) on the training catalogue, and which galaxies were held out.
+
+    With rotating folds, each comes from the network that tested the galaxy's cluster. A single
+    network, as in the paper, gives them all, and only its test clusters count as held out.
+    """
+    if len(members) == 1:
+        return logits_elsewhere(members, values), members[0].split.roles[cluster] == TEST
+    logits = np.empty((members[-1].split.repeat + 1, len(cluster)))
+    for member in members:
+        rows = np.flatnonzero(member.split.roles[cluster] == TEST)
+        x = features.inputs(member.scalers, {name: values[name][rows] for name in member.scalers})
+        logits[member.split.repeat, rows] = network.predict(member.network, x)
+    return logits, np.ones(len(cluster), bool)
+
+
+def logits_elsewhere(members: Sequence[Member], values: Values) -> np.ndarray:
+    """Logits (repeats, galaxies) on another catalogue: the mean over each repeat's networks."""
+    repeats = members[-1].split.repeat + 1
+    logits = np.zeros((repeats, len(next(iter(values.values())))))
+    for member in members:
+        x = features.inputs(member.scalers, values)
+        logits[member.split.repeat] += network.predict(member.network, x)
+    return logits * repeats / len(members)
+
+
+def share_outside_training(member: Member, values: Values) -> dict[str, float]:
+    """For each feature, the share of galaxies beyond the range that the network was trained on."""
+    return {n: float(np.mean(np.abs(s(values[n])) > 1.001)) for n, s in member.scalers.items()}
+
+
+def score(logits: np.ndarray, labels: np.ndarray, held_out: np.ndarray) -> Scores:
+    """Score the labelled galaxies among those held out."""
+    rows = held_out & (labels != UNLABELLED)
+    is_field, logits = labels[rows] == FIELD, logits[rows]
+    if is_field.all() or not is_field.any():
+        return Scores()
+    return Scores(
+        auroc=float(metrics.roc_auc_score(is_field, logits)),
+        pr_auc=float(metrics.average_precision_score(is_field, logits)),
+        accuracy=float(np.mean(logits[is_field] > 0) + np.mean(logits[~is_field] <= 0)) / 2,
+    )

@@ -1,0 +1,123 @@
+"""Which galaxies teach the network what is cluster (0) and what is field (1)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from outskirts.boundary.sample import Sample
+from outskirts.catalogue.haloes import convert_mass, splashback_ratio
+from outskirts.errors import InputError, require
+
+CLUSTER, FIELD, UNLABELLED = 0, 1, -1
+PEAK_HOST_MASS = "peak_host_mass"  # the catalogue column that history labels read
+
+LabelRadius = Literal["rsp", "r200m", "r200c"]
+RADIUS_NAMES = {"rsp": "R_sp", "r200m": "R200m", "r200c": "R200c"}
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A labelling scheme.
+
+    Parameters
+    ----------
+    scheme
+        ``"distance"``, ``"history"`` or ``"column:NAME"``.
+    radius, inner, outer
+        By distance, a galaxy is cluster inside ``inner`` and field outside ``outer``, in units of
+        its nearest cluster's ``"rsp"``, ``"r200m"`` or ``"r200c"``.
+    splashback
+        The model of R_sp: ``"more15"``, ``"diemer20:mean"`` or ``"diemer20:p50"`` to ``":p90"``.
+    host_mass
+        By history, a galaxy is cluster if it was ever in a host above this M200m, in Msun.
+    """
+
+    scheme: str = "distance"
+    radius: LabelRadius = "rsp"
+    inner: float = 0.5
+    outer: float = 5.0
+    splashback: str = "more15"
+    host_mass: float = 1e13
+
+    def __post_init__(self) -> None:
+        require(
+            self.scheme in ("distance", "history") or self.column,
+            f"Unknown labels {self.scheme!r}. Choose distance, history or column:NAME.",
+        )
+        require(
+            self.radius in RADIUS_NAMES,
+            f"Unknown label radius {self.radius!r}. Choose {', '.join(RADIUS_NAMES)}.",
+        )
+        require(
+            0 < self.inner <= self.outer,
+            f"The thresholds must satisfy 0 < inner <= outer, not {self.inner} and {self.outer}.",
+        )
+
+    @property
+    def column(self) -> str:
+        """The name of the user's label column, if there is one."""
+        return self.scheme.removeprefix("column:") if self.scheme.startswith("column:") else ""
+
+    def __str__(self) -> str:
+        if self.scheme == "history":
+            return f"history (ever in a host above {self.host_mass:.3g} Msun)"
+        if self.column:
+            return f"the column {self.column}"
+        model = f" ({self.splashback})" if self.radius == "rsp" else ""
+        return f"{self.inner:g}/{self.outer:g} {RADIUS_NAMES[self.radius]}{model}"
+
+
+def assign(labels: Labels, sample: Sample) -> np.ndarray:
+    """`CLUSTER`, `FIELD` or `UNLABELLED` for each galaxy."""
+    if labels.column:
+        return _from_column(labels.column, sample)
+    if labels.scheme == "history":
+        peak = sample.catalogue.galaxies[PEAK_HOST_MASS]
+        return _encode(peak > labels.host_mass, peak <= labels.host_mass)
+    radius = sample.radius / in_r200m(labels, sample)[sample.cluster]
+    return _encode(radius < labels.inner, radius > labels.outer)
+
+
+def in_r200m(labels: Labels, sample: Sample) -> np.ndarray:
+    """Each cluster's label radius over its R200m."""
+    z, cosmology = sample.catalogue.simulation.redshift, sample.catalogue.simulation.cosmology
+    if labels.radius == "r200m":
+        return np.ones(len(sample.m200m))
+    if labels.radius == "r200c":
+        derived = convert_mass(sample.m200m, z, cosmology, "200m", "200c")
+        given = sample.catalogue.clusters.get("m200c", derived)
+        return cosmology.radius(np.where(given > 0, given, derived), z, "200c") / sample.r200m
+    ratio = splashback_ratio(sample.m200m, z, cosmology, labels.splashback)
+    require(
+        np.isfinite(ratio).all(),
+        f"The model {labels.splashback} is not calibrated for the most massive clusters at "
+        f"z = {z:.2f}. Use more15.",
+    )
+    return ratio
+
+
+def _encode(is_cluster: np.ndarray, is_field: np.ndarray) -> np.ndarray:
+    return np.select([is_cluster, is_field], [CLUSTER, FIELD], UNLABELLED).astype(np.int8)
+
+
+def _from_column(name: str, sample: Sample) -> np.ndarray:
+    galaxies = sample.catalogue.galaxies
+    require(name in galaxies, f"The catalogue has no column {name!r} to take labels from.")
+    values = galaxies[name]
+    text = np.strings.lower(np.strings.strip(values.astype(str)))
+    labels = _encode(np.isin(text, ["0", "0.0", "cluster"]), np.isin(text, ["1", "1.0", "field"]))
+    unknown = (labels == UNLABELLED) & ~np.isin(text, ["-1", "-1.0", "nan", ""])
+    if unknown.any():
+        raise InputError(
+            f"The label column {name!r} holds {values[unknown][0]} (galaxy "
+            f"{galaxies['id'][unknown][0]}). Write 0 or cluster, 1 or field, and -1 or a blank "
+            "for no label."
+        )
+    inner, outer = sample.radius[labels == CLUSTER], sample.radius[labels == FIELD]
+    require(
+        not (len(inner) and len(outer)) or np.median(inner) < np.median(outer),
+        f"In the label column {name!r}, galaxies labelled 0 lie farther from clusters than those "
+        "labelled 1. Here 0 means cluster and 1 means field: swap them.",
+    )
+    return labels
