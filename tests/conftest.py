@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+import outskirts
 from outskirts.cli import main
 
 settings.register_profile("quick", max_examples=30, derandomize=True, deadline=None, database=None)
@@ -18,3 +19,17 @@ def cli(capsys):
         return stop.value.code, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Keep the cache of host histories out of the home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def universe(tmp_path_factory):
+    """The folder of a small mock universe with trees."""
+    return outskirts.make_mock(tmp_path_factory.mktemp("universe"), box_size=70).path

@@ -1,1 +1,12 @@
+from .api.boundary import BoundaryResult as BoundaryResult
+from .api.boundary import find_boundary as find_boundary
+from .api.compare import Comparison as Comparison
+from .api.compare import compare_runs as compare_runs
+from .api.load import load_result as load_result
+from .api.mock import make_mock as make_mock
+from .api.study import StudyResult as StudyResult
+from .api.study import run_study as run_study
+from .boundary.labels import Labels as Labels
+from .catalogue.catalogue import Selection as Selection
+from .catalogue.cosmology import Cosmology as Cosmology
 from .errors import InputError as InputError

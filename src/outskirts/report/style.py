@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from outskirts.report.page import Chart
 
@@ -18,7 +19,7 @@ _STYLE: Any = {
     "mathtext.fontset": "stix",
     "font.size": 10,
     "axes.titlesize": 10,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "legend.fontsize": 8,
     "legend.frameon": False,
     "lines.linewidth": 1.3,

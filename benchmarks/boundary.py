@@ -1,0 +1,87 @@
+"""`boundary`, `study` and `demo` as whole processes, on mock universes. Takes half an hour."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import measure
+from outskirts import load_result
+from outskirts.boundary.features import SETS
+from outskirts.formats import store
+from validation.checks import Checks
+
+TNG300_SIDE = 302.6
+_BARE_MOCK = "import outskirts; outskirts.make_mock({!r}, box_size={}, trees=False, starless=False)"
+
+
+def start_up(_: Path, scratch: Path, checks: Checks) -> None:
+    cost = measure.outskirts(
+        "demo", "--out", scratch / "demo", NUMBA_CACHE_DIR=str(scratch / "new")
+    )
+    checks.goal("demo, compilation included", str(cost), cost.wall < 90)
+    wall = np.median([measure.outskirts("--help").wall for _ in range(5)])
+    checks.goal("--help", f"{wall:.2f} s", wall < 0.5)
+
+
+def boundary(mock: Path, scratch: Path, checks: Checks) -> None:
+    cost = measure.outskirts("boundary", mock, "--out", scratch / "run", "--jobs", 2)
+    checks.goal("boundary on the tng300 mock", str(cost), cost.wall < 120 and cost.memory < 2)
+
+
+def tenfold(_: Path, scratch: Path, checks: Checks) -> None:
+    costs = []
+    for factor in (1, 10):
+        mock, out = scratch / f"mock{factor}", scratch / f"run{factor}"
+        measure.python("-c", _BARE_MOCK.format(str(mock), TNG300_SIDE * factor ** (1 / 3)))
+        costs.append(measure.outskirts("boundary", mock, "--out", out, "--jobs", 2))
+    time, memory = costs[1].wall / costs[0].wall, costs[1].memory / costs[0].memory
+    figure = f"time x{time:.1f}, memory x{memory:.1f} ({costs[0]}; {costs[1]})"
+    checks.goal("Ten times the galaxies and clusters", figure, max(time, memory) <= 12)
+
+
+def two_workers(mock: Path, scratch: Path, checks: Checks) -> None:
+    grid = ["--features", "primary", "--features", "gas", "--radii", "rsp"]
+    costs = [
+        measure.outskirts("study", mock, "--out", scratch / f"{n}", "--jobs", n, *grid)
+        for n in (1, 2)
+    ]
+    same = len({store.fingerprint(load_result(scratch / f"{n}")) for n in (1, 2)}) == 1
+    gain = costs[0].wall / costs[1].wall
+    figure = f"{gain:.2f} times faster, identical: {same} ({costs[0]}; {costs[1]})"
+    checks.goal("Two workers against one", figure, gain >= 1.8 and same)
+
+
+def study(mock: Path, scratch: Path, checks: Checks) -> None:
+    cost = measure.outskirts("study", mock, "--out", scratch / "study", "--jobs", 2)
+    summary = json.loads((scratch / "study" / "summary.json").read_text())
+    from benchmarks.step import pytorch_step  # late, or the child's peak memory would include it
+
+    ours = cost.cpu / summary["training_steps"]
+    theirs = np.mean([pytorch_step(len(features)) for features in SETS.values()])
+    figure = (
+        f"{cost}; median {summary['median_epochs']:.0f} epochs; {summary['training_steps']:,} steps "
+        f"at {ours * 1e6:.1f} µs against PyTorch's {theirs * 1e6:.0f}, {theirs / ours:.0f} times"
+    )
+    checks.goal(
+        f"All {summary['n_models']} models", figure, theirs / ours >= 25 and cost.memory < 3
+    )
+
+
+PARTS = {part.__name__: part for part in (start_up, boundary, tenfold, two_workers, study)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mock", type=Path, help="made by: outskirts mock DIR --size tng300")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    arguments, checks = parser.parse_args(), Checks()
+    for name in arguments.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](arguments.mock, Path(scratch), checks)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
+
+from outskirts.boundary import by_orbit, crossing, profiles, radius
+from outskirts.boundary.layout import LOG_EDGES, MASS_BINS, arrange, bin_clusters
+from outskirts.boundary.null import null_test
+
+RNG = np.random.default_rng(0)
+MASS = 10 ** np.append(RNG.uniform(13, 14.5, 300), [14.7, 15.2])
+CLUSTER = np.repeat(np.arange(len(MASS)), (12 * (MASS / 1e13) ** 0.6).astype(int))
+R = 10 ** RNG.uniform(-1.2, 1, len(CLUSTER))
+R[np.unique(CLUSTER, return_index=True)[1]] = 0  # centrals
+LOG_R = np.log10(np.maximum(R, 1e-3))
+LAYOUT = arrange(bin_clusters(MASS, MASS_BINS, 0), CLUSTER, R)
+
+
+def planted(log_r0, seed=1):
+    return (5 * (LOG_R - log_r0) + np.random.default_rng(seed).normal(0, 1.2, len(R)))[None]
+
+
+@given(st.lists(st.sampled_from([-1.0, 1.0]), min_size=1, max_size=12))
+def test_best_split_agrees_with_brute_force(signs):
+    logits = np.array(signs)
+    wrong = [np.sum(logits[:k] > 0) + np.sum(logits[k:] < 0) for k in range(len(logits) + 1)]
+    best = np.flatnonzero(wrong == np.min(wrong))
+    assert crossing.best_split(logits, np.ones(len(logits))) == (best[0], best[-1])
+
+
+def test_cluster_radii_by_hand():
+    log_r = np.array([-0.5, 0.1, 0.3, 0.0, 0.0, -0.4, -0.2, 0.0, 0.4])
+    logits = np.array([-1.0, -1, 1, 1, -1, -1, 1, -1, 1])
+    radii = crossing.cluster_radii(np.array([0, 3, 3, 4, 5, 9]), log_r, logits, -1.0, 0.7)
+    np.testing.assert_allclose(radii, [0.2, np.nan, -np.inf, np.inf, (-0.3 + 0.2) / 2])
+
+
+@given(st.integers(0, 99), st.integers(1, 15))
+def test_resampled_medians_agree_with_numpy(seed, n):
+    rng = np.random.default_rng(seed)
+    values, counts = np.sort(rng.normal(size=n)), rng.integers(0, 3, (n, 9), np.uint8)
+    expected = [np.median(np.repeat(values, c)) if c.any() else np.nan for c in counts.T]
+    np.testing.assert_allclose(
+        crossing.resampled_medians(values, np.arange(n), counts)[0], expected
+    )
+
+
+def test_stack_is_a_median_of_clusters_medians():
+    logits, ring = planted(0)[0], (LOG_EDGES[20] < LOG_R) & (LOG_EDGES[21] > LOG_R)
+    clusters = np.unique(CLUSTER[ring & (MASS[CLUSTER] < 10**13.5)])
+    medians = [np.median(logits[ring & (c == CLUSTER)]) for c in clusters]
+    assert profiles.stack(LAYOUT, logits).median[0, 20] == pytest.approx(np.median(medians))
+
+
+@pytest.mark.parametrize("slope", [0.0, 0.2])
+def test_a_planted_power_law_comes_back(slope):
+    logits = planted(np.log10(1.3) + slope * np.log10(MASS[CLUSTER] / 1e14))
+    radii = radius.measure(LAYOUT, logits)
+    for row in radii.bins[:3]:
+        truth = 1.3 * 10 ** (slope * (row.median_log_mass - 14))
+        assert abs(row.r0 - truth) < 3 * row.r0_error < 0.2 * truth
+        assert abs(row.r0_stacked - truth) < 3 * row.r0_stacked_error < 0.4 * truth
+        assert row.sharpness == pytest.approx(5, rel=0.2)
+    assert abs(radii.fit.slope - slope) < 3 * radii.fit.slope_error < 0.08
+    assert radii.fit.amplitude == pytest.approx(1.3, rel=0.05)
+    assert np.isnan(radii.bins[3].r0)
+    assert "5 are needed" in radii.bins[3].reason
+    null = null_test(LAYOUT, logits[0], radii, 0)
+    assert abs(null.slope) < 0.02
+    assert (null.p_slope < 0.01) == (slope != 0)
+
+
+def test_the_null_test_tells_real_scatter_from_noise():
+    for spread, significant in ((0.0, False), (0.25, True)):
+        logits = planted(np.random.default_rng(2).normal(0, spread, len(MASS))[CLUSTER])
+        p = null_test(LAYOUT, logits[0], radius.measure(LAYOUT, logits), 0).p_scatter
+        assert (p[2] < 0.01) == significant
+
+
+def test_the_first_crossing_is_biased_low():
+    noisy = planted(0)[0] + np.random.default_rng(3).normal(0, 2, len(R))
+    assert profiles.first_crossings(LAYOUT, noisy)[2] < 0.8
+
+
+def test_errors_include_the_spread_between_repeats():
+    shifts = np.array([[-0.5], [0], [0.5]])  # 0.1 dex each way
+    alone, repeated = (radius.measure(LAYOUT, planted(0) + s).bins[2] for s in (0, shifts))
+    assert repeated.r0 == pytest.approx(alone.r0)
+    assert repeated.r0_error == pytest.approx(np.hypot(alone.r0_error, 0.1 * np.log(10)), rel=0.15)
+
+
+@pytest.mark.parametrize("logit", [-1.0, 1.0])
+def test_no_transition_gives_no_radius(logit):
+    logits = np.full((1, len(R)), logit)
+    radii = radius.measure(LAYOUT, logits)
+    assert np.isnan([radii.bins[0].r0, radii.bins[0].r0_stacked, radii.fit.slope]).all()
+    assert "no transition" in radii.bins[0].reason
+    assert np.isnan(null_test(LAYOUT, logits[0], radii, 0).r0).all()
+
+
+def split(logits, orbit):
+    sample, logits = SimpleNamespace(radius=R, cluster=CLUSTER), logits[None]
+    return by_orbit.split_by_orbit(
+        sample, LAYOUT, logits, radius.measure(LAYOUT, logits), orbit, "trees", 0
+    )
+
+
+def test_a_mixture_of_two_flat_classes_resolves_and_neither_crosses():
+    rng = np.random.default_rng(4)
+    orbit = (rng.normal(0, 0.3, len(R)) < LOG_R).astype(int)
+    found = split(6.0 * orbit - 3 + rng.normal(size=len(R)), orbit)
+    assert found.mixture.verdict == "resolved"
+    assert found.classes["orbiting"].reason[1] == "no crossing: cluster-like throughout"
+    assert found.classes["infalling"].reason[1] == "no crossing: field-like throughout"
+
+
+def test_classes_that_only_trace_radius_do_not_resolve():
+    orbit = (np.random.default_rng(5).normal(0, 0.3, len(R)) < LOG_R).astype(int)
+    found = split(planted(0)[0], orbit)
+    assert found.mixture.verdict == "unresolved"
+    assert found.mixture.null_separation == pytest.approx(0.5, abs=0.01)
+    assert found.classes["orbiting"].crossing[2] == pytest.approx(1, abs=0.1)
+    assert split(planted(0)[0], np.zeros(len(R), int)).mixture.verdict == "untested"
+
+
+def test_separation_is_the_area_under_the_roc_curve():
+    rng = np.random.default_rng(6)
+    orbit = rng.integers(0, 2, len(R))
+    logits = planted(0)[0] + 1.5 * (orbit - 0.5)
+    expected = roc_auc_score(orbit, logits - 5 * LOG_R)
+    mixture = split(logits, orbit).mixture
+    assert abs(mixture.separation - expected) < 3 * mixture.separation_error < 0.04
+    assert mixture.verdict == "partly resolved"
