@@ -135,6 +135,14 @@ def test_where():
             read_survey(table, where=where)
 
 
+def test_the_documented_desi_cut():
+    table = {"TARGET_RA": RA, "TARGET_DEC": DEC, "Z": Z, "ZWARN": [0] * 3}
+    table |= {"SPECTYPE": [b"GALAXY"] * 3, "DELTACHI2": [90, 9, 90]}
+    where = "ZWARN == 0 and SPECTYPE == 'GALAXY' and DELTACHI2 > 40 and ZCAT_PRIMARY"
+    table["ZCAT_PRIMARY"] = [True, True, False]
+    assert flags(table, where=where) == {"failed_where": [1, 2]}
+
+
 def test_the_best_usable_spectrum_of_a_galaxy_is_kept():
     table = {"ra": [359.9999, 0.0001, 0, 0, 0], "dec": [0] * 5, "zwarn": [0, 0, 0, 4, 0]}
     table |= {"z": [0.1, 0.1001, 0.1, 0.1, 0.3], "zerr": np.array([3, 2, 4, 1, 1]) * 1e-5}

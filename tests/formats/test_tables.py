@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from astropy import units as u
+from astropy.coordinates import SkyCoord
 from astropy.table import MaskedColumn, QTable, Table
 from hypothesis import given
 from hypothesis import strategies as st
 
 from outskirts.errors import InputError
-from outskirts.formats import tables
+from outskirts.formats import table_files, tables
 from outskirts.formats.tables import (
     as_table,
     check_table_format,
@@ -51,6 +52,7 @@ def read(tmp_path):
         CLEAN.replace("\n", ",\n").replace("z,", "z"),
         CLEAN.replace("\n,", "\n# a remark, with commas, here\n,"),
         CLEAN.replace("\n,", "\n#N/A,"),
+        CLEAN.replace("z\n", "z\n,-,-\n"),
         CLEAN.rstrip(),
         "\ufeff" + CLEAN,
         "#Table1\n" + CLEAN,
@@ -81,6 +83,11 @@ def test_text_and_unusual_ids_stay_as_written(read):
     assert table["a"].tolist() == ["007", "010"]
     assert table["b"].tolist() == [str(2**64 + 1), None]
     assert table["c"].tolist() == ["NA", "x, #y"]
+
+
+def test_a_line_break_or_spreadsheet_error_in_a_cell(read):
+    table = read('n,name,x\n1,"two words\nsecond line",2.5\n#DIV/0!,b c,3.5\n')
+    assert table["name"].tolist() == ["two words\nsecond line", "b c"]
 
 
 def test_lines_passed_over_are_counted(read):
@@ -116,7 +123,7 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed(read):
 
 
 def test_size_limit_holds_after_unpacking(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_TEXT_BYTES", 1000)
+    monkeypatch.setattr(table_files, "MAX_TEXT_BYTES", 1000)
     with pytest.raises(InputError, match="limit"):
         read(gzip.compress((CLEAN + "1,2,3\n" * 500).encode()))
 
@@ -220,6 +227,11 @@ def test_tables_in_memory_are_left_alone():
     assert (mine.colnames, mine.meta, table["x"].unit) == (["x"], {"a": [1]}, u.deg)
     frame = pd.DataFrame({"s": ["a", None]}, index=pd.Index([BIG, 2], name="id"))
     assert [c.tolist() for c in as_table(frame).itercols()] == [[BIG, 2], ["a", None]]
+
+
+def test_sky_coordinates_become_plain_columns():
+    table = as_table(Table({"at": SkyCoord([10.0], [20.0], unit="deg")}))
+    assert (table["at.ra"][0], table["at.dec"].unit, dict(table.meta)) == (10, u.deg, {})
 
 
 def test_finding_columns():

@@ -7,21 +7,21 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import pandas as pd
 from astropy import units
 
 from outskirts.errors import InputError, require
 
-BLANKS = ("", "nan", "NaN", "NAN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-", "--")
-BLANKS += ("---", "...")
+BLANKS = ("", *"nan NaN NAN NA N/A n/a #N/A null NULL None - -- --- ...".split())  # noqa: SIM905
 HEAD_LINES = 2000  # the layout is taken from these
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # " " stands for any run of white space
 _NUMBER = re.compile(r"[+−-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _SEXAGESIMAL = re.compile(r"[+−-]?\d+[ :hd°]\s*\d[\d\s.:ms'\"′″]*")  # noqa: RUF001
-_COMMENT = r"[ \t]*#(?!N/A)"
-_EMPTY = r"[ \t,;|\"]*|[ \t,;|+=]*[-=]{4}[- \t,;|+=]*"  # no cell is filled, or a ruled line
+_COMMENT = r"[ \t]*#(?!N/A|[A-Z/0]+[!?])"  # a spreadsheet's #DIV/0! is a value
+_EMPTY = r"[- \t,;|\"+=]*"  # no cell is filled, or a ruled line
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class _Layout:
 
 def read_delimited(data: bytes, name: str) -> tuple[pd.DataFrame, list[str], list[str]]:
     """The rows, each column's unit (or ``""``), and notes on lines that were passed over."""
-    head = [line.decode() for line in _first_lines(data, HEAD_LINES)]
-    layout = _find_layout(head, name)
+    head = [line.decode().rstrip("\n") for line in islice(io.BytesIO(data), HEAD_LINES)]
+    layout = _find_layout(_join_quoted(head), name)
     names = [text or f"col{i}" for i, text in enumerate(layout.names)]
     twice = [text for text, count in Counter(names).items() if count > 1]
     require(not twice, f"{name} has more than one column named {', '.join(twice)}. Rename one.")
@@ -55,8 +55,14 @@ def read_delimited(data: bytes, name: str) -> tuple[pd.DataFrame, list[str], lis
     return frame, layout.units, notes
 
 
-def _first_lines(data: bytes, count: int) -> list[bytes]:
-    return [line.rstrip(b"\n") for _, line in zip(range(count), io.BytesIO(data), strict=False)]
+def _join_quoted(lines: list[str]) -> list[str]:
+    """Move the rest of a quoted value that spans lines up to its first line."""
+    text = re.sub(
+        r'(?m)(?:^|(?<=[,;\t|]))"(?:[^"]|"")*"(.*)',
+        lambda found: found[0].replace("\n", " ") + "\n" * found[0].count("\n"),
+        "\n".join(lines),
+    )
+    return text.split("\n")
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -81,7 +87,8 @@ def _find_layout(head: list[str], name: str) -> _Layout:
 
 def _try_layout(head: list[str], separator: str) -> _Layout | None:
     """The header is the fullest line of words above the first row with as many cells."""
-    rows, comments = {}, {}
+    rows: dict[int, list[str]] = {}
+    comments: dict[int, list[str]] = {}
     for index, line in enumerate(head):
         text = re.sub(f"^{_COMMENT}#* *", "", line)
         if not re.fullmatch(_EMPTY, text):
@@ -179,7 +186,8 @@ def _must_stay_text(cell: str) -> bool:
 
 def _has_decimal_commas(layout: _Layout) -> bool:
     """True if no number has a point, and some number's comma cannot be marking thousands."""
-    numbers = [cell for row in layout.sample for cell in row if _NUMBER.fullmatch(cell)]
+    numbers = [c for row in layout.sample for c in row if _NUMBER.fullmatch(c)]
+    numbers = [cell for cell in numbers if "e" not in cell.lower()]  # these may keep a point
     commas = [cell for cell in numbers if "," in cell]
     decimal = not all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell) for cell in commas)
     return decimal and not any("." in cell for cell in numbers)

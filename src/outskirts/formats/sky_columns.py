@@ -208,7 +208,8 @@ def _advice(candidates: Sequence[str]) -> str:
 def _find_redshift(table: Table) -> str:
     """The only column whose name and values fit. A cz that agrees with it is no rival."""
     velocities = [n for n in named(table, _VELOCITY_NAME) if has_velocity_unit(table, n)]
-    found, faults = {}, ""
+    found: dict[str, np.ndarray] = {}
+    faults = ""
     for name in named(table, _Z_NAME) + (named(table, _CZ_NAME) or velocities):
         if table[name].unit == units.mag:
             continue

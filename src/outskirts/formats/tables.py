@@ -1,21 +1,13 @@
 """Reading and writing tables of any common format. Every command reads its tables here."""
 
-import codecs
-import copy
-import csv
-import gzip
-import importlib.util
-import io
 import json
 import logging
 import re
 import warnings
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-import h5py
 import numpy as np
 import pandas as pd
 from astropy import units
@@ -24,47 +16,34 @@ from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.exceptions import AstropyWarning
 
 from outskirts.errors import InputError, require
-from outskirts.formats.delimited import BLANKS, check_widths, read_delimited
+from outskirts.formats.delimited import BLANKS
 from outskirts.formats.folder import strict
+from outskirts.formats.table_files import (
+    FITS_META,
+    NOTES,
+    from_frame,
+    plain,
+    read_table,
+    require_pyarrow,
+)
+
+__all__ = [
+    "NOTES",
+    "TableFormat",
+    "TableSource",
+    "as_table",
+    "check_table_format",
+    "find_column",
+    "numeric_column",
+    "read_table",
+    "text_column",
+    "write_table",
+]
 
 TableFormat = Literal["ecsv", "fits", "parquet"]
 TableSource: TypeAlias = str | Path | Table | pd.DataFrame | Mapping[str, np.ndarray]
 
-MAX_TEXT_BYTES = 4 * 10**9  # after unpacking
-MAX_FILE_BYTES = 32 * 10**9
-NOTES = "outskirts_notes"  # in a table's metadata: what the reader passed over
-
-_FITS_META = "OUTSMETA"  # all metadata as JSON, since cards lose case and nesting
-_READ_ERRORS = (OSError, ValueError, TypeError, KeyError, EOFError, zlib.error, csv.Error)
-
 log = logging.getLogger("outskirts")
-
-
-def read_table(path: Path, group: str | None = None) -> Table:
-    """Read a table. Its content tells the format, whatever its name.
-
-    ``group`` chooses among several tables: an HDF5 group or dataset, a FITS extension or a
-    VOTable's ID.
-    """
-    require(not path.is_dir(), f"{path} is a folder. Name a file that holds a table.")
-    require(path.is_file(), f"{path} does not exist.")
-    _check_size(path, path.stat().st_size, MAX_FILE_BYTES)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", AstropyWarning)  # on standards that few files keep
-            warnings.filterwarnings("error", "File may have been truncated")
-            return _tidy(_read(path, group))
-    except InputError:
-        raise
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text, nor FITS, Parquet or HDF5. Save it as CSV in UTF-8."
-        ) from error
-    except (*_READ_ERRORS, AstropyWarning, fits.VerifyError) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"Cannot read {path} as a table: {cause}. If it is cut short or damaged, copy it again."
-        ) from error
 
 
 def as_table(source: TableSource) -> Table:
@@ -72,15 +51,12 @@ def as_table(source: TableSource) -> Table:
     if isinstance(source, str | Path):
         return read_table(Path(source))
     if isinstance(source, pd.DataFrame):
-        named_index = any(n is not None and n not in source.columns for n in source.index.names)
-        return _from_frame(source.reset_index() if named_index else source)
+        return from_frame(source)
     require(
         isinstance(source, Table | Mapping | np.ndarray),
         f"Give a file name, an Astropy table or a DataFrame, not {type(source).__name__}.",
     )
-    table = Table(source, copy=False).copy(copy_data=False)
-    table.meta = copy.deepcopy(table.meta)
-    return table
+    return plain(Table(source, copy=False).copy(copy_data=False))
 
 
 def find_column(table: Table, name: str) -> str:
@@ -122,10 +98,8 @@ def check_table_format(table_format: TableFormat) -> None:
         table_format in ("ecsv", "fits", "parquet"),
         f"Unknown table format {table_format!r}. Choose ecsv, fits or parquet.",
     )
-    require(
-        table_format != "parquet" or importlib.util.find_spec("pyarrow"),
-        "Parquet files need pyarrow. Install it with: pip install pyarrow",
-    )
+    if table_format == "parquet":
+        require_pyarrow()
 
 
 def write_table(table: Table, path: Path) -> None:
@@ -153,14 +127,6 @@ def write_table(table: Table, path: Path) -> None:
         log.warning("%s: %s", path.name, warning.message)
 
 
-def _check_size(path: Path, size: int, limit: int) -> None:
-    require(
-        size <= limit,
-        f"{path} holds more than {limit / 1e9:g} GB, the limit for its format. Keep only the rows "
-        "and columns that you need, and save them as FITS or Parquet.",
-    )
-
-
 def _scalar_column(table: Table, name: str) -> Column:
     column = table[find_column(table, name)]
     require(
@@ -170,154 +136,11 @@ def _scalar_column(table: Table, name: str) -> Column:
     return column
 
 
-def _read(path: Path, group: str | None) -> Table:
-    with path.open("rb") as file:
-        start = file.read(8)
-    if start.startswith(b"\x89HDF"):
-        return _read_hdf5(path, group)
-    if start.startswith(b"PAR1"):
-        return _read_parquet(path)
-    require(not start.startswith(b"PK\3\4"), f"{path} is a workbook or a zip file. Save it as CSV.")
-    packed = start.startswith(b"\x1f\x8b")
-    with gzip.open(path) if packed else path.open("rb") as stream:
-        if stream.read(9) == b"SIMPLE  =":
-            return _read_fits(path, group)
-        _check_size(path, path.stat().st_size, MAX_TEXT_BYTES)
-        stream.seek(0)
-        content = io.BytesIO()
-        while chunk := stream.read(2**24):
-            _check_size(path, content.tell() + content.write(chunk), MAX_TEXT_BYTES)
-    data = content.getvalue().removeprefix(codecs.BOM_UTF8)
-    return _read_text(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), path, group)
-
-
-def _read_text(data: bytes, path: Path, group: str | None) -> Table:
-    head = data[:50_000].lstrip()
-    require(head, f"{path} is empty.")
-    if head.startswith(b"<") and b"<VOTABLE" in head:
-        return Table.read(
-            io.BytesIO(data), format="votable", table_id=group, use_names_over_ids=True
-        )
-    if head.startswith(b"# %ECSV"):
-        return _read_ecsv(data, path)
-    if re.search(rb"(?im)^#? *Byte-by-byte Description", head):
-        lines = [re.sub("^# ?", "", line) for line in data.decode().split("\n") if line.strip()]
-        return Table.read(lines, format="ascii.cds", guess=False)
-    frame, unit_names, notes = read_delimited(data, str(path))
-    table = _from_frame(frame)
-    for column, unit in zip(table.itercols(), unit_names, strict=True):
-        column.unit = unit or None
-    table.meta.update({NOTES: notes} if notes else {})
-    return table
-
-
-def _read_ecsv(data: bytes, path: Path) -> Table:
-    header = re.split(rb"(?m)^(?=[^#\n])", data, maxsplit=1)[0]
-    body = data[len(header) :]
-    if b"#" in body:  # the faster reader would take it for the start of a comment
-        return Table.read(data.decode().split("\n"), format="ascii.ecsv", guess=False)
-    table = Table.read(io.BytesIO(data), format="ecsv", engine="pandas")
-    if np.ma.is_masked(table.columns[-1]):  # pandas pads a short row without a word
-        separator = "," if re.search(rb"\n# delimiter: '?,", header) else " "
-        check_widths(body, separator, len(table.columns), header.count(b"\n") + 1, str(path))
-    return table
-
-
-def _read_fits(path: Path, group: str | None) -> Table:
-    with fits.open(path, memmap=False) as file:
-        tables = [hdu for hdu in file if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
-        require(tables, f"{path} is a FITS file with no table in it.")
-        table = Table.read(tables[0] if group is None else file[group], format="fits")
-    if _FITS_META in table.meta:
-        table.meta = json.loads(table.meta[_FITS_META])
-    if len(tables) > 1 and group is None:
-        table.meta[NOTES] = [f"The file holds {len(tables)} tables; the first was read."]
-    return table
-
-
-def _read_parquet(path: Path) -> Table:
-    check_table_format("parquet")
-    import pyarrow.parquet
-
-    if b"table_meta_yaml" in (pyarrow.parquet.read_schema(path).metadata or {}):
-        return Table.read(path, format="parquet")
-    # Astropy would turn whole numbers into floats wherever one is missing.
-    return as_table(pd.read_parquet(path, dtype_backend="numpy_nullable"))
-
-
-def _read_hdf5(path: Path, group: str | None) -> Table:
-    with h5py.File(path) as file:
-        require(not group or group in file, f"{path} has no {group!r}. It has: {', '.join(file)}.")
-        node = file[group or "/"]
-        while isinstance(node, h5py.Group):
-            members = {k: v for k, v in node.items() if "__table_column_meta__" not in k}
-            columns = {k: v for k, v in members.items() if _is_column(v)}
-            if columns:
-                lengths = {name: len(values) for name, values in columns.items()}
-                require(
-                    len(set(lengths.values())) == 1,
-                    f"The datasets in {node.name} of {path} differ in length: {lengths}.",
-                )
-                given = {k: v.attrs["unit"] for k, v in columns.items() if "unit" in v.attrs}
-                return Table({k: v[...] for k, v in columns.items()}, units=given, copy=False)
-            require(
-                len(members) == 1,
-                f"{path} holds {', '.join(members) or 'nothing'} in {node.name}. Name the group "
-                "that is the table, or save it in a file of its own.",
-            )
-            (node,) = members.values()
-        require(node.dtype.names, f"{node.name} in {path} is an array, not a table.")
-        return Table.read(file, format="hdf5", path=node.name)
-
-
-def _is_column(node: h5py.HLObject) -> bool:
-    return isinstance(node, h5py.Dataset) and node.ndim > 0 and not node.dtype.names
-
-
-def _from_frame(frame: pd.DataFrame) -> Table:
-    names = [str(name) for name in frame.columns]
-    require(len(set(names)) == len(names), f"Two columns have the same name: {', '.join(names)}.")
-    return Table([_from_series(values) for _, values in frame.items()], names=names, copy=False)
-
-
-def _from_series(series: pd.Series) -> Column:
-    """A plain array with a mask, by a route on which no whole number passes through a float."""
-    blank = series.isna().to_numpy()
-    kept = series[~blank].infer_objects().to_numpy()
-    if kept.dtype.kind == "O" and len({np.shape(v) for v in kept[:1000]} - {()}) == 1:
-        kept = np.stack(list(kept))
-    if kept.dtype.kind not in "biuf":
-        kept = kept.astype(str)
-    if not blank.any():
-        return Column(kept)
-    values = np.full((len(blank), *kept.shape[1:]), np.nan if kept.dtype.kind == "f" else 0)
-    column = MaskedColumn(values.astype(kept.dtype), mask=True)
-    column[~blank] = kept
-    return column
-
-
-def _tidy(table: Table) -> Table:
-    """Plain columns in this machine's byte order, with text as text and units understood."""
-    table = Table(table, copy=False)
-    for name in table.colnames:
-        column = table[name]
-        if not isinstance(column, Column):
-            continue
-        if isinstance(column.unit, units.UnrecognizedUnit):  # such as Msun, which FITS lacks
-            column.unit = units.Unit(column.unit.name, parse_strict="silent")
-        if column.dtype.kind == "O" and all(isinstance(v, str | bytes) for v in np.asarray(column)):
-            table[name] = column.astype(str)
-        elif not column.dtype.isnative:
-            table[name] = column.astype(column.dtype.newbyteorder("="))
-    table.convert_bytestring_to_unicode()
-    return table
-
-
 def _for_fits(table: Table) -> Table:
     ready = Table(table, copy=False).copy(copy_data=False)
     meta = strict(dict(table.meta))
     ready.meta = {k: v for k, v in meta.items() if _fits_in_a_card(k, v)}
-    ready.meta[_FITS_META] = json.dumps(meta, default=str).replace("'", r"\u0027")
+    ready.meta[FITS_META] = json.dumps(meta, default=str).replace("'", r"\u0027")
     for column in ready.itercols():
         kind = getattr(column, "dtype", np.dtype(object)).kind
         if kind == "U" and (np.ascontiguousarray(column).view(np.uint32) > 127).any():
@@ -336,9 +159,9 @@ def _for_fits(table: Table) -> Table:
 
 
 def _fits_in_a_card(key: str, value: object) -> bool:
-    plain = isinstance(value, int | float) or (isinstance(value, str) and value.isprintable())
+    simple = isinstance(value, int | float) or (isinstance(value, str) and value.isprintable())
     return (
-        plain
+        simple
         and bool(re.fullmatch(r"\w+", key))
         and len(pair := f"{key}{value}") < 64
         and pair.isascii()
