@@ -87,6 +87,17 @@ def test_classes_that_cannot_be_told_apart_are_null_with_a_reason():
     assert "clearly infalling" in summary["infalling"]["reason"]
 
 
+def test_an_impossible_fraction_is_never_passed_off_as_zero():
+    p, cluster, _, _ = planted(5000)
+    found, _ = fit_populations("core", p, cluster, p[:, 0] > 0.6)
+    assert "outside the range" in found.overall.classes["infalling"].reason
+    fits = []
+    for seed in range(20):
+        p, cluster, label, _ = planted(500, seed)
+        fits.append(fit_populations("x", p, cluster, label == 0)[0].overall.classes["infalling"])
+    assert {(fit.at_limit, fit.mean == 0) for fit in fits} == {(True, True), (False, False)}
+
+
 @pytest.mark.parametrize(("value", "cause"), [(np.nan, "Only 0"), (-99, "Only 0"), (1, "same")])
 def test_a_property_with_no_information_changes_nothing(value, cause):
     p, cluster, _, _ = planted(100)

@@ -4,7 +4,9 @@ If the property does not depend on position within a class, a galaxy with class 
 draws it from the mixture ``sum_k p_k f_k``. Its expected value, and its chance of falling in any
 bin, are then linear in p, so least squares on p gives every class's mean and histogram at once.
 
-Give one row per galaxy-cluster pair, with NaN probabilities where a pair has none::
+Give one row per galaxy-cluster pair, with NaN probabilities where a pair has none. Give only pairs
+that are near in velocity: galaxies at quite another redshift are unlike the interlopers that are
+confused with members, and would bias the correction::
 
     found, refined = fit_populations(
         "ssfr", probabilities, cluster, numeric_column(table, "ssfr")[input_row],
@@ -43,7 +45,8 @@ class Population:
     """One class. ``share`` is the part of it in each bin of the property.
 
     ``effective`` is the number of galaxies of known class that would measure the mean as well.
-    Where that is too few, the values are NaN and ``reason`` says so.
+    Where there is no mean, the values are NaN and ``reason`` says why. ``at_limit`` marks a fit
+    that fell just outside the range of the values, such as a fraction below 0, and was moved to it.
     """
 
     mean: float
@@ -52,6 +55,7 @@ class Population:
     share_error: np.ndarray
     effective: float
     reason: str | None = None
+    at_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,7 @@ class Populations:
         def entry(sample: Sample, name: str) -> dict[str, Any]:
             found = sample.classes[name]
             numbers = {"mean": found.mean, "error": found.error, "n_effective": found.effective}
+            numbers["at_limit"] = found.at_limit
             return numbers | ({"reason": found.reason} if found.reason else {})
 
         summary = {name: entry(self.overall, name) for name in CLASSES}
@@ -95,11 +100,21 @@ class Populations:
     def means(self) -> dict[str, np.ndarray]:
         """Columns with a row per sample and class. The masses are NaN for all galaxies."""
         rows = [
-            (self.name, name, s.mass_low, s.mass_high, p.mean, p.error, p.effective, p.reason or "")
+            (
+                self.name,
+                name,
+                s.mass_low,
+                s.mass_high,
+                p.mean,
+                p.error,
+                p.effective,
+                p.at_limit,
+                p.reason or "",
+            )
             for s in (self.overall, *self.by_mass)
             for name, p in s.classes.items()
         ]
-        names = "property class mass_low mass_high mean error n_effective reason"
+        names = "property class mass_low mass_high mean error n_effective at_limit reason"
         return dict(zip(names.split(), map(np.array, zip(*rows, strict=True)), strict=True))
 
     def distributions(self) -> dict[str, np.ndarray]:
@@ -257,21 +272,26 @@ def _unmix(
     if len(by_cluster) >= MIN_CLUSTERS:
         error = np.maximum(error, _resampled_error(by_cluster, rng))
 
-    classes = {}
-    for k, name in enumerate(CLASSES):
-        if effective[k] < MIN_EFFECTIVE:
-            classes[name] = unknown(
-                float(effective[k]),
-                f"Too few galaxies are clearly {name}: together they are worth {effective[k]:.1f} "
-                f"of known class, and {MIN_EFFECTIVE} are needed.",
+    def population(k: int, name: str) -> Population:
+        worth, free = float(effective[k]), centre + fitted[k, 0]
+        mean, share = float(np.clip(free, x.min(), x.max())), np.maximum(fitted[k, 1:], 0)
+        if worth < MIN_EFFECTIVE:
+            return unknown(
+                worth,
+                f"Too few galaxies are clearly {name}: together they are worth {worth:.1f} of "
+                f"known class, and {MIN_EFFECTIVE} are needed.",
             )
-            continue
-        mean = float(np.clip(centre + fitted[k, 0], x.min(), x.max()))
-        share = np.maximum(fitted[k, 1:], 0)
-        classes[name] = Population(
-            mean, float(error[k, 0]), share / share.sum(), error[k, 1:], float(effective[k])
-        )
-    return classes
+        if abs(free - mean) > 2 * error[k, 0] + rounding:
+            return unknown(
+                worth,
+                f"The fit for {name} galaxies, {free:.3g} ± {error[k, 0]:.2g}, is outside the "
+                "range of the values. The property probably varies with position within a class.",
+            )
+        errors, at_limit = (float(error[k, 0]), error[k, 1:]), bool(abs(free - mean) > rounding)
+        return Population(mean, errors[0], share / share.sum(), errors[1], worth, None, at_limit)
+
+    rounding = 1e-6 * np.ptp(x)
+    return {name: population(k, name) for k, name in enumerate(CLASSES)}
 
 
 def _refine(p: np.ndarray, bins: np.ndarray, w: np.ndarray) -> np.ndarray:

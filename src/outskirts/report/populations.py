@@ -14,6 +14,7 @@ from outskirts.report.page import MISSING, Block, Caution, Chart, Grid, Section,
 from outskirts.report.style import CLASS_COLOURS, literal, panels
 
 _MARKERS = dict(zip(CLASSES, "os^", strict=True))
+_AT_LIMIT = "at the limit"
 _LEFT_OUT = {
     "blank": "with no value",
     "placeholder": "with a code for a missing value, such as −99",
@@ -63,6 +64,12 @@ def section(found: Populations) -> Section:
 def _cautions(found: Populations) -> list[Caution]:
     overall = found.overall
     texts = list(dict.fromkeys(p.reason for p in overall.classes.values() if p.reason))
+    if any(p.at_limit for s in (overall, *found.by_mass) for p in s.classes.values()):
+        texts.append(
+            f"A value marked '{_AT_LIMIT}' was fitted beyond the possible range, by less than "
+            "twice its error. Read it as a limit. It can also mean that the property varies with "
+            "position within a class."
+        )
     if 0 < overall.n_clusters < MIN_CLUSTERS:
         texts.append(
             f"With fewer than {MIN_CLUSTERS} clusters, the errors come from resampling galaxies. "
@@ -90,8 +97,12 @@ def _mass_range(sample: Sample) -> str:
 
 
 def _mean(population: Population) -> str:
+    text = _rounded(population.mean, population.error)
+    return f"{text} ({_AT_LIMIT})" if population.at_limit else text
+
+
+def _rounded(mean: float, error: float) -> str:
     """To two digits of the error, with a power of ten where the numbers need one."""
-    mean, error = population.mean, population.error
     if not error > 0:
         return number(mean)
     digits = 1 - math.floor(math.log10(error))
