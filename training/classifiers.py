@@ -27,7 +27,8 @@ BOX_LIMITS = (
     "50 kpc/h and MDPL2's cosmology. Its clusters have M200m above 5e13 Msun/h, and few reach "
     "1e15. Its galaxies are particles at peaks of the initial density, thinned to follow MDPL2's "
     "radial profile: they have no stellar mass, feel no dynamical friction, and do not follow a "
-    "host. The model averages over redshift, and so over the turnaround radius."
+    "host. The model averages over redshift, and so over the turnaround radius: it counts too "
+    "many galaxies as infalling rather than background at z = 0, and too few at z = 0.5 and above."
 )
 
 

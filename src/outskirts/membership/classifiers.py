@@ -89,10 +89,10 @@ class Network(Classifier):
 
     title = "neural network"
     HIDDEN = (32, 32)
-    BATCH = 512
-    RATES = (1e-2, 1e-2, 3e-3, 1e-3, 1e-4, 1e-5)  # a stage of training for each
-    EPOCHS = 12
-    STEPS = (1_000, 20_000)  # at least and at most, whatever the number of pairs
+    BATCH = 1024
+    RATES = (3e-2, 2e-2, 1e-2, 2e-3, 2e-4, 1e-5)  # a stage of training for each
+    EPOCHS = 20
+    STEPS = (600, 15_000)  # at least and at most, whatever the number of pairs
     PRIOR = 1.0  # the inverse variance of a Gaussian prior on each weight
 
     def _encode(self, X: np.ndarray) -> np.ndarray:
@@ -217,7 +217,7 @@ def _scale(inputs: np.ndarray, scaling: Arrays) -> np.ndarray:
 
 
 def _layers(weights: list[np.ndarray], biases: list[np.ndarray]) -> Arrays:
-    arrays = {}
+    arrays: Arrays = {}
     for i, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
         if len(bias) == 1:  # of two classes, scikit-learn gives the log odds of the second
             weight, bias = np.hstack([0 * weight, weight]), np.hstack([0 * bias, bias])

@@ -60,8 +60,7 @@ def check_values(columns: Mapping[str, np.ndarray], scales: Scales) -> None:
                 "Give the quantity itself, not its logarithm, and leave unknown values empty.",
             )
         if name not in PROPERTIES:
-            sizes = np.abs(values[values != 0])
-            low, typical = np.quantile(sizes, [0.25, 0.5]) if len(sizes) else (0, 0)
+            low, typical = np.quantile(np.abs(values), [0.25, 0.5])
             scale = SCALE_NAMES[scales][name in VELOCITIES]
             require(
                 low < MAX_TYPICAL,

@@ -90,7 +90,9 @@ def dispersions(
         view = view * (axis.max() + 1) + axis
     _, first, view = np.unique(view, return_index=True, return_inverse=True)
     folded = bool(v.min() >= 0)
-    table = {name: columns[name][first] for name in ("cluster_id", "axis") if name in columns}
+    table: Columns = {
+        name: columns[name][first] for name in ("cluster_id", "axis") if name in columns
+    }
     summary: dict[str, dict[str, Dispersion]] = {}
     for k, name in enumerate(MEMBER_CLASSES):
         weight = weights(probabilities, columns["label"], k)

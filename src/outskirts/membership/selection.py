@@ -59,6 +59,7 @@ def deal(pairs: Pairs, folds: int, seed: int) -> np.ndarray:
     """The fold of each pair, with whole clusters dealt at random."""
     cluster = independent_clusters(pairs)
     n = cluster.max() + 1
+    require(0 <= seed < 2**32, f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
     require(folds >= 2, f"There must be at least 2 folds, not {folds}.")
     require(
         n >= folds and len(pairs) >= MIN_PAIRS,

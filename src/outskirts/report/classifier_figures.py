@@ -51,7 +51,7 @@ def phase_space(cells: PhaseSpace, scales: Scales) -> Figure:
     true, right_calls = cells.counts.sum(axis=1), np.trace(cells.counts)
     total = np.maximum(true.sum(axis=0), 1)
     empty = true.sum(axis=0) == 0
-    colours = np.array([to_rgb(c) for c in (*map(CLASS_COLOURS.get, MEMBER_CLASSES), "0.8")])
+    colours = np.array([*(to_rgb(CLASS_COLOURS[name]) for name in MEMBER_CLASSES), to_rgb("0.8")])
     mixed = np.tensordot(true / total, colours, (0, 0))
     mixed[empty] = 1
     grid = cells.radius_edges, cells.velocity_edges
@@ -125,7 +125,7 @@ def dispersions(clusters: Columns, scales: Scales) -> Figure:
         both = [clusters[f"sigma_{name}_{scheme}"][rich] for scheme in ("true", "probabilistic")]
         look = {"s": 8, "linewidths": 0, "alpha": np.clip(25 / np.sqrt(1 + rich.sum()), 0.05, 0.8)}
         axes.scatter(*both, color=CLASS_COLOURS[name], rasterized=True, **look)
-        largest = 1.05 * np.nanmax(both, initial=0.1)
+        largest = 1.05 * np.nanmax(np.concatenate(both), initial=0.1)
         _diagonal(axes, largest)
         symbol = rf"$\sigma_\mathrm{{{name}}}\ /\ {_SCALES[scales][1]}$"
         axes.set(xlabel=f"True {symbol}", ylabel=f"Predicted {symbol}")

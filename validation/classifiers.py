@@ -1,0 +1,201 @@
+"""The classifiers on held-out clusters of ROGER's training set and of the N-body box."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from sklearn.neighbors import KNeighborsClassifier
+
+from outskirts.api.evaluate import evaluate_model
+from outskirts.api.models import SHIPPED, SHIPPED_FOLDER, load_model
+from outskirts.api.train import train_model
+from outskirts.membership import training
+from outskirts.membership.evaluation import Evaluation, evaluate
+from outskirts.membership.pairs import Pairs
+from outskirts.membership.recovery import MEMBER_CLASSES
+from outskirts.membership.scores import Scores, log_loss, score
+from outskirts.membership.selection import deal
+from validation import nbody, roger
+from validation.checks import Checks, data_parser
+
+SEED, FOLDS, FEATURES = 0, 4, ("r", "v")
+SPLIT_MASS = 14.2  # log10 Msun
+
+# Accuracy, precision, recall, AUC and Brier score of the orbiting and then the infalling class, on
+# MDPL2, from the notebook that Farid et al. published with arXiv:2205.01700.
+PUBLISHED = {
+    "forest": (0.947, 0.646, 0.698, 0.961, 0.036, 0.773, 0.512, 0.460, 0.811, 0.147),
+    "knn": (0.950, 0.653, 0.753, 0.959, 0.034, 0.785, 0.543, 0.472, 0.823, 0.138),
+    "logistic": (0.943, 0.600, 0.766, 0.968, 0.037, 0.760, 0.350, 0.042, 0.653, 0.170),
+}
+
+
+def pyroger_inputs(pairs: Pairs) -> np.ndarray:
+    """What pyROGER 2 takes: log mass, radius and speed, unscaled."""
+    return np.column_stack([pairs.columns[name] for name in ("log_m200", "r", "v")])
+
+
+def pyroger_knn(pairs: Pairs) -> KNeighborsClassifier:
+    """pyROGER's classifier of five classes, fitted afresh."""
+    return KNeighborsClassifier(63).fit(pyroger_inputs(pairs), pairs.columns["subclass"])
+
+
+def on_roger(checks: Checks, data: Path, rivals: list[str], full: bool) -> None:
+    pairs = roger.pairs(data)
+    fold, card = deal(pairs, FOLDS, SEED), training.describe(pairs, "", "mlp", FEATURES)
+    probabilities = training.out_of_fold(card, pairs, fold, SEED)
+    seen, held = pairs.take(fold != 0), pairs.take(fold == 0)
+    five = pyroger_knn(seen).predict_proba(pyroger_inputs(held))
+    predicted = {"mlp": probabilities[fold == 0], "pyROGER": np.add.reduceat(five, [0, 2, 4], 1)}
+    for name in rivals:
+        model = training.fit(replace(card, classifier=name), seen, SEED)
+        predicted[name] = model.predict(held.columns)
+    found = {name: _score(p, held) for name, p in predicted.items()}
+    print(f"ROGER, the held-out quarter of {len(held):,} galaxies")
+    _print_scores(found)
+    ours = found.pop("mlp")
+    loss = f"{ours.log_loss:.5f} ± {ours.log_loss_error:.4f}"
+    checks.goal("ROGER: log loss at most 0.820 on this quarter", loss, ours.log_loss <= 0.820)
+    for name, rival in found.items():
+        checks.require(
+            f"ROGER: below {name}", f"{rival.log_loss:.4f}", ours.log_loss < rival.log_loss
+        )
+    error = ours.calibration_error
+    checks.require("ROGER: calibration error under 0.01", f"{error:.4f}", error < 0.01)
+    whole = evaluate(probabilities, pairs, FEATURES)
+    loss = f"{whole.scores.log_loss:.4f} ± {whole.scores.log_loss_error:.4f}"
+    checks.require("ROGER: at most 0.820 over all quarters", loss, whole.scores.log_loss <= 0.820)
+    recovered(checks, "ROGER", whole)
+    if full:
+        model = training.fit(replace(card, subclasses=roger.SUBCLASSES), seen, SEED)
+        for name, p in {"mlp": model.predict_subclasses(held.columns), "pyROGER": five}.items():
+            truth = held.columns["subclass"]
+            loss5 = log_loss(p, truth, held.columns["cluster_id"])[0]
+            right = np.mean(p.argmax(axis=1) == truth)
+            print(f"Five classes, {name}: log loss {loss5:.4f}, accuracy {right:.3f}")
+
+
+def beside_the_paper(checks: Checks, data: Path, rivals: list[str]) -> None:
+    pairs = nbody.pairs(data, 0.51, turnaround=5)
+    found = {
+        name: _score(_out_of_fold(pairs, name, FEATURES), pairs) for name in ("mlp", *rivals)
+    } | {"radius alone": _score(_out_of_fold(pairs, "mlp", ("r",)), pairs)}
+    ours = found["mlp"]
+    shares = ", ".join(f"{s.base_rate:.3f} {name}" for name, s in ours.classes.items())
+    print(f"N-body box, z = 0.51, turnaround at 5: {len(pairs):,} pairs, {shares}")
+    _print_scores(found)
+    for name, row in PUBLISHED.items():
+        print(f"{'paper, ' + name:16}{'':14}", *(f"{value:.3f}" for value in row))
+    for name, rival in found.items():
+        if rival is not ours:
+            gains = {"log loss": rival.log_loss - ours.log_loss} | {
+                f"{c} AUC": ours.classes[c].auc - rival.classes[c].auc for c in MEMBER_CLASSES
+            }
+            for measure, gain in gains.items():
+                known_tie = (name, measure) == ("logistic", "orbiting AUC")
+                check = checks.goal if known_tie else checks.require
+                check(f"N-body: beats {name} on {measure}", f"by {gain:.5f}", gain > 0)
+
+
+def recovered(checks: Checks, sample: str, found: Evaluation) -> None:
+    """Sampling error is three standard errors, since some of 80 bins are bound to pass two."""
+    bins = found.profiles
+    gap = np.abs(bins["probabilistic"] - bins["true"])
+    for name in MEMBER_CLASSES:
+        soft, hard = (found.dispersion[name][s] for s in ("probabilistic", "deterministic"))
+        checks.require(
+            f"{sample}: stacked {name} dispersion within 3%",
+            f"{soft.stacked_ratio:.4f} ± {soft.stacked_ratio_error:.4f} of the truth "
+            f"(deterministic {hard.stacked_ratio:.3f}; single clusters {soft.median_ratio:.3f} "
+            f"with scatter {soft.scatter:.3f})",
+            abs(soft.stacked_ratio - 1) < 0.03,
+        )
+        for quantity in FEATURES:
+            rows = (bins["class"] == name) & (bins["quantity"] == quantity)
+            rows &= np.maximum(bins["true"], bins["probabilistic"]) >= 1
+            close = gap[rows] <= 0.01 * bins["true"][rows]
+            pull = np.where(close, 0, gap[rows] / bins["error"][rows])
+            checks.require(
+                f"{sample}: {name} by {quantity} within 1% or sampling error",
+                f"of {rows.sum()} bins {close.sum()} within 1%, the rest within {pull.max():.1f} "
+                f"errors; {gap[rows].sum() / bins['true'][rows].sum():.2%} of the count misplaced",
+                pull.max() <= 3,
+            )
+
+
+def shipped(checks: Checks, data: Path) -> None:
+    for name in SHIPPED:
+        size = (SHIPPED_FOLDER / f"{name}.h5").stat().st_size
+        checks.require(f"{name}: under 200 kB", f"{size / 1000:.0f} kB", size < 200_000)
+        _print_scores(load_model(name).card.scores)
+    for name, sample, pairs in (
+        ("pericentre", "z = 0", nbody.pairs(data, 0)),
+        ("roger", "all", roger.pairs(data)),
+    ):
+        model = load_model(name)
+        loss = _score(model.predict(pairs.columns), pairs).log_loss
+        stated = model.card.scores[sample].log_loss
+        figure = f"{loss:.4f} on its training pairs, {stated:.4f} on the card"
+        checks.require(f"{name}: lives up to its card", figure, abs(loss - stated) < 0.005)
+
+
+def transfer(data: Path) -> None:
+    """What the shipped default and a model of massive clusters give away from their own mix."""
+    today = nbody.pairs(data, 0)
+    massive = train_model(today, mass_range=(SPLIT_MASS, 16)).model
+    runs = {
+        f"pericentre at z = {z:g}": ("pericentre", nbody.pairs(data, z), None)
+        for z in nbody.REDSHIFTS
+    }
+    runs[f"trained above {SPLIT_MASS}, scored below"] = (massive, today, (13, SPLIT_MASS))
+    for title, (model, pairs, mass_range) in runs.items():
+        found = evaluate_model(model, pairs, mass_range=mass_range).evaluation
+        bins, ratios = found.profiles, []
+        for name in MEMBER_CLASSES:
+            rows = (bins["class"] == name) & (bins["quantity"] == "r")
+            count = bins["probabilistic"][rows].sum() / bins["true"][rows].sum()
+            sigma = found.dispersion[name]["probabilistic"].stacked_ratio
+            ratios.append(f"{name} count {count:.3f}, dispersion {sigma:.3f}")
+        print(
+            f"{title}: calibration error {found.scores.calibration_error:.4f};", "; ".join(ratios)
+        )
+
+
+def _out_of_fold(pairs: Pairs, classifier: str, features: tuple[str, ...]) -> np.ndarray:
+    card = training.describe(pairs, "", classifier, features)
+    return training.out_of_fold(card, pairs, deal(pairs, FOLDS, SEED), SEED)
+
+
+def _score(probabilities: np.ndarray, pairs: Pairs) -> Scores:
+    return score(probabilities, pairs.columns["label"], pairs.columns["cluster_id"])
+
+
+def _print_scores(found: dict[str, Scores]) -> None:
+    print(f"{'':16}loss   calib.  orbiting, then infalling: accuracy precision recall AUC Brier")
+    for name, scores in found.items():
+        classes = (scores.classes[c] for c in MEMBER_CLASSES)
+        row = [x for c in classes for x in (c.accuracy, c.precision, c.recall, c.auc, c.brier)]
+        lead = f"{name:16}{scores.log_loss:.4f} {scores.calibration_error:.4f} "
+        print(lead, *(f"{value:.3f}" for value in row))
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument("--full", action="store_true", help="add the forest and the transfers")
+    arguments = parser.parse_args()
+    data, checks = arguments.data, Checks()
+    rivals = ["knn", "logistic", *(["forest"] if arguments.full else [])]
+    on_roger(checks, data, rivals, arguments.full)
+    beside_the_paper(checks, data, rivals)
+    today = nbody.pairs(data, 0)
+    recovered(
+        checks, "N-body, z = 0", evaluate(_out_of_fold(today, "mlp", FEATURES), today, FEATURES)
+    )
+    shipped(checks, data)
+    if arguments.full:
+        transfer(data)
+    checks.finish()
+
+
+if __name__ == "__main__":
+    main()
