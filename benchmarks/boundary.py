@@ -62,8 +62,8 @@ def study(mock: Path, scratch: Path, checks: Checks) -> None:
     ours = cost.cpu / summary["training_steps"]
     theirs = np.mean([pytorch_step(len(features)) for features in SETS.values()])
     figure = (
-        f"{cost}; median {summary['median_epochs']:.0f} epochs; {summary['training_steps']:,} steps "
-        f"at {ours * 1e6:.1f} µs against PyTorch's {theirs * 1e6:.0f}, {theirs / ours:.0f} times"
+        f"{cost}; median {summary['median_epochs']:.0f} epochs; {summary['training_steps']:,} "
+        f"steps at {ours * 1e6:.1f} µs, PyTorch's at {theirs * 1e6:.0f}: {theirs / ours:.0f} times"
     )
     checks.goal(
         f"All {summary['n_models']} models", figure, theirs / ours >= 25 and cost.memory < 3

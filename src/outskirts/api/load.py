@@ -2,12 +2,24 @@
 
 from outskirts.api.boundary import BoundaryResult
 from outskirts.api.compare import Comparison
+from outskirts.api.evaluate import EvaluateResult
+from outskirts.api.members import MembersResult
+from outskirts.api.project import Projection
 from outskirts.api.result import PathLike, Result, result_file
 from outskirts.api.study import StudyResult
+from outskirts.api.train import TrainResult
 from outskirts.errors import require
 from outskirts.formats import store
 
-_RESULTS: tuple[type[Result], ...] = (BoundaryResult, StudyResult, Comparison)
+_RESULTS: tuple[type[Result], ...] = (
+    BoundaryResult,
+    StudyResult,
+    Comparison,
+    Projection,
+    TrainResult,
+    EvaluateResult,
+    MembersResult,
+)
 
 
 def load_result(path: PathLike) -> Result:

@@ -1,0 +1,9 @@
+project = "Outskirts"
+author = "The Outskirts developers"
+copyright = "2026, the Outskirts developers"
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+myst_heading_anchors = 3
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+napoleon_use_ivar = True
