@@ -62,6 +62,10 @@ def test_rotating_folds_test_and_validate_every_cluster_once_a_repeat(n, seed):
     assert np.any(roles[0] != roles[1])
 
 
+def test_a_catalogue_with_hardly_any_field_draws_a_caution():
+    assert "in a complete volume" in sample_with().catalogue.cautions[0]
+
+
 def test_the_papers_split_and_too_few_clusters():
     assert np.bincount(splits.single(np.arange(200.0), 0)[0].roles).tolist() == [140, 30, 30]
     with pytest.raises(InputError, match="Only 13 haloes"):

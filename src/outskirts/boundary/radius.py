@@ -164,9 +164,10 @@ def _variance(values: np.ndarray) -> np.ndarray:
 def _reason(n_filled: int, numbers: np.ndarray) -> str | None:
     r0, _, p16, p84, stacked, _, sharpness = np.isnan(numbers)
     if n_filled < FEWEST_CLUSTERS:
-        return f"{n_filled} clusters with galaxies near them; {FEWEST_CLUSTERS} are needed"
+        return f"too few clusters ({n_filled} with galaxies; {FEWEST_CLUSTERS} are needed)"
     reasons = {
-        f"too many clusters have no transition within {MAX_RADIUS:g} R200m": r0 or p16 or p84,
+        f"too many clusters have no transition within {MAX_RADIUS:g} R200m": r0,
+        "the scatter is open-ended, as some clusters have no transition": not r0 and (p16 or p84),
         "the stacked profile does not reliably cross zero": stacked or sharpness,
     }
     return "; ".join(reason for reason, applies in reasons.items() if applies) or None

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from outskirts.boundary import features
+from outskirts.boundary.layout import MAX_RADIUS
 from outskirts.catalogue import periodic
 from outskirts.catalogue.catalogue import Catalogue, Columns, apply_cuts, take
 from outskirts.errors import require
 
 CENTRAL = 1e-3  # in R200m; a galaxy this close is at the centre, but for rounding in the files
+FEW_FAR = 0.25
 
 
 @dataclass(frozen=True)
@@ -63,4 +65,11 @@ def match(catalogue: Catalogue, names: Sequence[str]) -> Sample:
     )
     sample = Sample(catalogue, take(values, keep), cluster, distance)
     radius = distance * simulation.scale_factor / sample.r200m[cluster]
-    return replace(sample, radius=np.where(radius < CENTRAL, 0.0, radius))
+    if (far := np.mean(radius > MAX_RADIUS)) < FEW_FAR:
+        caution = (
+            f"Only {far:.0%} of the galaxies lie beyond {MAX_RADIUS:g} R200m; in a complete volume "
+            "about half do. If this catalogue is a zoom or omits small haloes, its field galaxies "
+            "are not typical, and the radii are biased."
+        )
+        catalogue = replace(catalogue, cautions=(*cautions, caution))
+    return replace(sample, catalogue=catalogue, radius=np.where(radius < CENTRAL, 0.0, radius))

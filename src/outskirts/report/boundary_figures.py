@@ -113,7 +113,8 @@ def logit_ranges(analysis: Analysis) -> Figure:
     colours = matplotlib.colormaps["viridis"]
     norm = BoundaryNorm(LOGIT_EDGES, colours.N, extend="both")
     n_ranges = len(analysis.logit_counts)
-    for index, counts in enumerate(analysis.logit_counts):
+    radius = 10 ** LOG_EDGES[1::2]  # of pairs of radial bins
+    for index, counts in enumerate(analysis.logit_counts.reshape(n_ranges, -1, 2).sum(axis=2)):
         if counts.sum() >= 30:
             bold = index in (0, n_ranges // 2, n_ranges - 1)
             line = {"linewidth": 2, "zorder": 3} if bold else {"linewidth": 0.6, "alpha": 0.55}
@@ -124,7 +125,7 @@ def logit_ranges(analysis: Analysis) -> Figure:
                 **line,
             )
     plots.radius_axis(axes)
-    axes.set(xlabel=plots.RADIUS, ylabel="Share of the logit range per 0.1 dex", ylim=(0, None))
+    axes.set(xlabel=plots.RADIUS, ylabel="Share of the logit range per 0.2 dex", ylim=(0, None))
     bar = figure.colorbar(ScalarMappable(norm, colours), ax=axes, label="Logit")
     bar.set_ticks([-5, -2.5, 0, 2.5, 5])
     bar.minorticks_off()

@@ -111,7 +111,7 @@ def unmeasured(bins: Sequence[MassBin]) -> list[str]:
     reasons = {row.reason for row in bins}
     if len(reasons) == 1 and bins[0].reason:
         return [f"Not measured: {bins[0].reason}."]
-    return [f"Not measured at {bin_name(row)}: {row.reason}." for row in bins if row.reason]
+    return [f"Dashes at {bin_name(row)}: {row.reason}." for row in bins if row.reason]
 
 
 def span(low: float, high: float) -> str:

@@ -76,7 +76,7 @@ def _verdict(rows: Sequence[Convergence]) -> str:
     within = sum(row.shift < row.scatter for row in rows)
     text = (
         f"Convergence: from the lowest outer threshold to the highest, r0 changes by a median of "
-        f"{change:+.0%}. In {within} of {len(rows)} series (feature set, label radius and mass "
+        f"{change:+z.0%}. In {within} of {len(rows)} series (feature set, label radius and mass "
         "bin) it moves less than the clusters' 16–84% scatter, which is the paper's test."
     )
     late = [row for row in rows if np.isfinite(row.late_drift + row.error)]
@@ -84,7 +84,7 @@ def _verdict(rows: Sequence[Convergence]) -> str:
         return text
     return (
         f"{text} Beyond a threshold of {PLATEAU:g} it drifts by a median of "
-        f"{np.median([row.late_drift / row.last for row in late]):+.1%}, and by less than its own "
+        f"{np.median([row.late_drift / row.last for row in late]):+z.1%}, and by less than its own "
         f"error in {sum(abs(row.late_drift) < row.error for row in late)} of {len(late)}."
     )
 
