@@ -52,7 +52,7 @@ def synthetic_tracks(n_clusters: int, n_snapshots: int) -> Tracks:
     for k, centre in enumerate(centres):
         rows = slice(k * MEMBERS, (k + 1) * MEMBERS)
         paths.position[rows], paths.velocity[rows] = (centre + offset) % box, motion
-    path_of = np.full(n_galaxies, -1)
+    path_of = np.full(n_galaxies, -1, np.int32)
     path_of[followed] = np.arange(len(followed))
     still = np.repeat(centres[:, None], n_snapshots, axis=1)
     return Tracks(snapshot, model.scale_factor, Paths(still, 0 * still), m200m, paths, path_of)

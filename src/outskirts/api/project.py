@@ -192,6 +192,15 @@ def project_pairs(
         tracked[:, -1] & (tracked.sum(axis=1) > 1), "there is no main progenitor"
     )
     found = orbits.find_orbits(tracks, reach)
+    settings = asdict(selection) | {
+        "axes": axes,
+        "max_radius": max_radius,
+        "max_velocity": max_velocity,
+        "turnaround": turnaround,
+    }
+    present = (tracks.snapshot.simulation, tracks.snapshot.clusters, tracks.snapshot.galaxies)
+    past = (tracks.scale_factor, tracks.cluster_m200m, found)  # hashing tracks would copy them
+    record = provenance(settings, None, (present, past))
     pairs = projection.project(
         tracks.snapshot,
         found,
@@ -201,16 +210,8 @@ def project_pairs(
         max_velocity=max_velocity,
     )
     require(len(pairs), "No galaxy with a known orbit lies in any cluster's cylinder.")
-    settings = asdict(selection) | {
-        "axes": axes,
-        "max_radius": max_radius,
-        "max_velocity": max_velocity,
-        "turnaround": turnaround,
-    }
-    present = (tracks.snapshot.simulation, tracks.snapshot.clusters, tracks.snapshot.galaxies)
-    past = (tracks.scale_factor, tracks.cluster_m200m, found)  # hashing tracks would copy them
     return Projection(
-        provenance(settings, None, (present, past)),
+        record,
         pairs,
         len(tracks.cluster_m200m),
         float(radius),

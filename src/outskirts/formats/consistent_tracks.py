@@ -185,7 +185,7 @@ def _follow(
             ]
 
     _each_forest(files, fill, jobs, "Following main branches")
-    path_of = np.full(len(snapshot.galaxies.id), -1)
+    path_of = np.full(len(snapshot.galaxies.id), -1, np.int32)
     path_of[rows] = np.searchsorted(ids, last_resolved)
     clusters = paths.take(np.searchsorted(ids, cluster_ids))
     tracks = Tracks(snapshot, np.array(list(times.values())), clusters, m200m, paths, path_of)

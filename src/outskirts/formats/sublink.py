@@ -115,7 +115,7 @@ def check_complete(
     require(
         found.any() and len(absent) <= max(20, 0.05 * len(ids)),
         f"At snapshot {snapshot} the trees lack {len(absent):,} of {len(ids):,} subhaloes. "
-        + advice,
+        + f"{advice} If the trees hold only large subhaloes, raise the mass cuts.",
     )
 
 

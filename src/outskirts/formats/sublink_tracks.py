@@ -134,7 +134,7 @@ def _follow(
     ids = snapshot.galaxies.id
     for branches in sublink.main_branches(files, groups.snapshot, ids[rows], _MOTION):
         fill(galaxies, branches)
-    path_of = np.full(len(ids), -1)
+    path_of = np.full(len(ids), -1, np.int32)
     path_of[rows] = np.arange(len(rows))
     return Tracks(snapshot, np.array(list(times.values())), clusters, m200m, galaxies, path_of)
 
