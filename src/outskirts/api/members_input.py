@@ -16,6 +16,7 @@ from outskirts.membership.features import check_values
 from outskirts.membership.model import Card
 from outskirts.membership.observed import REDSHIFTS, Target
 from outskirts.membership.probabilities import MASS_RATIOS
+from outskirts.report.members import UNNAMED
 
 MAX_CLUSTERS = 1_000_000
 MASSES = (1e11, 1e17)  # Msun
@@ -27,7 +28,7 @@ def targets(
 ) -> tuple[dict[str, Target], tuple[str, ...]]:
     """The clusters by name, from a list or from the options for ``one``, and notes on the list."""
     if clusters is None:
-        return {one["name"] or "cluster": _one(one)}, ()
+        return {one["name"] or UNNAMED: _one(one)}, ()
     stray = ", ".join(name for name, value in one.items() if value is not None)
     require(not stray, f"With a list of clusters, leave out {stray}: the list gives them.")
     listed = read_clusters(clusters)

@@ -29,6 +29,7 @@ from outskirts.report.page import (
     with_error,
 )
 
+UNNAMED = "cluster"
 ROWS_IN_ANSWER, ROWS_IN_REPORT = 12, 300
 
 _PHYSICAL = ("Projected radius (Mpc)", r"Rest-frame velocity (km s$^{-1}$)")
@@ -60,7 +61,8 @@ def members_page(
 ) -> Page:
     """For one cluster, its numbers and four figures; for a list, a table and the stack."""
     if run.single:
-        title = f"Members of {clusters['name'][0]}".replace("of cluster", "of the cluster", 1)
+        name = clusters["name"][0]
+        title = f"Members of {'the cluster' if name == UNNAMED else name}"
         answer, sections = _one_answer(clusters[0]), _one_sections(clusters[0], pictures)
     else:
         title = f"Members of {len(clusters):,} cluster{'s' * (len(clusters) > 1)}"

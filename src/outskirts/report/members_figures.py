@@ -47,7 +47,7 @@ def phase_space(pictures: Pictures, labels: tuple[str, str], r200c: float = np.n
             image.clip(0, 1), origin="lower", extent=extent, aspect="auto", interpolation="bilinear"
         )
     guides = []
-    if np.isfinite(r200c):
+    if r200c < outer:
         guides.append(axes.axvline(r200c, color="k", ls="--", lw=0.8, label=r"$R_{\rm 200c}$"))
     _scatter(figure, pictures.radius, pictures.velocity, pictures.probabilities, guides)
     axes.set(xlim=(0, outer), ylim=(-fastest, fastest), xlabel=labels[0], ylabel=labels[1])
@@ -95,7 +95,7 @@ def posterior(curve: np.ndarray, low: float, median: float, high: float) -> Figu
     axes.axhline(1 / np.ptp(log_mass), color=GREY, ls=":", label="prior")
     axes.set(xlim=log_mass[[0, -1]], ylim=(0, None), xlabel=_MASS_LABEL)
     axes.set_ylabel("Probability per dex")
-    axes.legend()
+    axes.legend(loc="upper left" if median > log_mass.mean() else "upper right")
     return figure
 
 
