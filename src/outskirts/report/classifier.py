@@ -38,6 +38,8 @@ def page(card: Card, found: Evaluation, cautions: tuple[str, ...], folds: int | 
         f"{number(scores.base_log_loss, 3)} for always answering with the base rates; lower is "
         f"better. Measured on {sample}."
     )
+    if left_out := [cut for cut in found.cuts if cut.objects == "pairs" and cut.removed]:
+        lead += f" Left out: {'; '.join(f'{cut.removed:,} ({cut.reason})' for cut in left_out)}."
     sections = [
         Section("Probabilities", _probabilities(found)),
         Section("The most probable class", _calls(card, found)),
@@ -124,7 +126,8 @@ def _distributions(card: Card, found: Evaluation) -> list[Block]:
             partial(figures.distributions, found, card.scales),
             "Pairs of each class by radius and velocity. The probabilistic scheme counts every "
             "galaxy in every class, with its probability as weight. Below: that count over the "
-            "true one, with errors from the scatter between clusters; the grey band is 1%.",
+            "true one in the fuller bins, with errors from the scatter between clusters; the grey "
+            "band is 1%.",
         )
     ]
     if figures.properties_in(found.profiles):

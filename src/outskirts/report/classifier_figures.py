@@ -76,7 +76,9 @@ def distributions(found: Evaluation, scales: Scales) -> Figure:
             top.stairs(bins["true"], bounds, color=colour, linewidth=1.3)
             top.stairs(bins["deterministic"], bounds, color=colour, linestyle=":")
             top.plot(middle, bins["probabilistic"], "o", color=colour, markersize=3)
-            true = np.where(bins["true"] >= MIN_PAIRS, bins["true"], np.nan)
+            # Choosing bins by their true count alone would pick out upward noise in it.
+            full = (bins["true"] + bins["probabilistic"] >= 2 * MIN_PAIRS) & (bins["true"] > 0)
+            true = np.where(full, bins["true"], np.nan)
             ratio = bins["probabilistic"] / true, bins["error"] / true
             bottom.errorbar(middle, *ratio, fmt="o", color=colour, markersize=3, linewidth=1)
         bottom.axhspan(0.99, 1.01, color=GREY, alpha=0.3, linewidth=0)
