@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-LIGHT = 299_792.458  # km/s
+from outskirts.catalogue.cosmology import LIGHT
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from outskirts.api.members import MembersResult, find_members
 from outskirts.api.models import load_model
 from outskirts.catalogue.haloes import convert_mass
 from outskirts.formats.calibration import read_calibration
-from outskirts.formats.tables import numeric_column, read_table
+from outskirts.formats.table_files import read_table
+from outskirts.formats.tables import numeric_column
 from outskirts.membership import projection, training
 from outskirts.membership.estimate import KnownMass, estimate_cluster
 from outskirts.membership.field import Field

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from outskirts.formats.tables import read_table
+from outskirts.formats.table_files import read_table
 from outskirts.membership.pairs import CLASSES, Pairs
 from outskirts.membership.selection import select
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numba
 
-# Lets sums vectorise, but keeps NaN and infinity meaningful, unlike ``fastmath=True``.
+# Lets sums vectorise, but keeps NaN and infinity, unlike ``fastmath=True``. Test for them with
+# ``np.isnan``: Numba's ``np.isfinite`` subtracts a number from itself, which these optimise away.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 

@@ -116,7 +116,7 @@ def test_absent_truncated_and_repeated_files_are_refused(tmp_path):
     with pytest.raises(InputError, match="repeats subhaloes"):
         peaks(tmp_path)
     path.write_bytes(path.read_bytes()[:900])
-    with pytest.raises(InputError, match=r"Cannot read .*tree_extended\.1"):
+    with pytest.raises(InputError, match=r"tree_extended\.1.* is truncated"):
         peaks(tmp_path)
 
 

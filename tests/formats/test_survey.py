@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outskirts.errors import InputError
-from outskirts.formats.survey import read_clusters, read_survey
+from outskirts.formats.cluster_list import read_clusters
+from outskirts.formats.survey import read_survey
 
 C = 299_792.458
 RA, DEC, Z = np.array([150.0, 151.5, 153.0]), np.array([-0.5, 2.0, 3.25]), np.array([5, 6, 7]) / 100

@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outskirts.errors import InputError
-from outskirts.formats import table_files, tables
+from outskirts.formats import table_files
+from outskirts.formats.table_files import read_table
 from outskirts.formats.tables import (
     as_table,
     check_table_format,
     find_column,
     numeric_column,
-    read_table,
     write_table,
 )
 
@@ -61,7 +61,7 @@ def read(tmp_path):
         "Abell 2255 galaxies\n" + SPACED,
         "# one two three\n# " + SPACED,
         SPACED.replace("z\n", "z\n---- ---- ----\n"),
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_text_as_people_save_it(read, content):
@@ -91,7 +91,7 @@ def test_a_line_break_or_spreadsheet_error_in_a_cell(read):
 
 
 def test_lines_passed_over_are_counted(read):
-    notes = read("Title\n" + CLEAN + "#5,13.0,0.05\n").meta[tables.NOTES]
+    notes = read("Title\n" + CLEAN + "#5,13.0,0.05\n").meta[table_files.NOTES]
     assert [note[:15] for note in notes] == ["1 line(s) above", "1 line(s) below"]
 
 
@@ -108,7 +108,7 @@ def test_lines_passed_over_are_counted(read):
         ("ra dec z\n12 59 44 +27 54 44 0.02\n12 59 45 +27 54 45 0.03\n", "no header"),
         ("z,ra,z\n1,2,3\n", "more than one column named z"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PK\3\4....", "workbook"),
     ],
 )
@@ -250,3 +250,8 @@ def test_numbers_in_text_columns():
         numeric_column(table, "b")
     with pytest.raises(InputError, match="one plain value"):
         numeric_column(table, "c")
+
+
+def test_fits_keeps_one_byte_integers(tmp_path):
+    write_table(Table({"label": np.int8([-1, 0, 2])}), tmp_path / "small.fits")
+    assert read_table(tmp_path / "small.fits")["label"].tolist() == [-1, 0, 2]

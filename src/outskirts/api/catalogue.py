@@ -17,7 +17,7 @@ from outskirts.boundary.layout import MAX_RADIUS
 from outskirts.boundary.sample import Sample
 from outskirts.catalogue.catalogue import Catalogue, Selection
 from outskirts.errors import InputError, require
-from outskirts.formats import subfind
+from outskirts.formats import subfind, sublink
 from outskirts.formats.description import read_description
 from outskirts.formats.history import peak_host_mass
 from outskirts.formats.subfind_catalogue import read_subfind
@@ -25,7 +25,6 @@ from outskirts.membership.pairs import ORBITING
 
 CatalogueSource = PathLike | Mapping[str, Any]
 
-_TREES = "*/trees/SubLink/tree_extended*.hdf5"
 _ANY_SPEED = 10_000.0  # km/s; a cylinder this deep holds every galaxy near a cluster
 
 
@@ -47,7 +46,7 @@ class Source:
         """``None`` if there are SubLink trees to read."""
         if not self.groups:
             return "plain tables have no merger trees"
-        if self.trees or any(self.groups.run.glob(_TREES)):
+        if self.trees or sublink.has_trees(self.groups.run):
             return None
         return "the run has no SubLink trees in postprocessing/trees/SubLink (see --trees)"
 

@@ -36,7 +36,9 @@ def run_demo(
         boundary.save(stage / "boundary")
 
         # The box is small, so take lighter clusters and galaxies than the paper does.
-        pairs = project_pairs(mock.path, min_cluster_mass=5e13, min_peak_mass=0, axes="xyz")
+        pairs = project_pairs(
+            mock.path, min_cluster_mass=5e13, min_peak_mass=0, min_stellar_mass=1e9, axes="xyz"
+        )
         classifier = train_model(pairs.save(stage / "pairs.ecsv"), seed=seed, jobs=jobs)
         classifier.save(stage / "classifier")
 

@@ -8,9 +8,9 @@ from astropy.coordinates import Angle
 from astropy.table import Table
 
 from outskirts.errors import InputError, require
+from outskirts.formats.cluster_list import read_clusters
 from outskirts.formats.pairs import feature_column
 from outskirts.formats.sky_columns import values_in
-from outskirts.formats.survey import read_clusters
 from outskirts.formats.tables import TableSource, find_column
 from outskirts.membership.features import check_values
 from outskirts.membership.model import Card

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from astropy.table import Column, Table
 
-from outskirts.catalogue.cosmology import Cosmology
+from outskirts.catalogue.catalogue import Columns, apply_cuts
+from outskirts.catalogue.cosmology import LIGHT, Cosmology
 from outskirts.catalogue.simulation import Cut
+from outskirts.catalogue.sphere import angles, directions
 from outskirts.formats.survey import Survey
 from outskirts.membership.estimate import FLAGS
 from outskirts.membership.model import Card
 from outskirts.membership.observed import Cluster, Members, Target
 from outskirts.membership.pairs import CLASSES
-from outskirts.membership.sky import LIGHT, directions, distance, rest_velocity
-
-Columns = dict[str, np.ndarray]
+from outskirts.membership.sky import distance, rest_velocity
 
 _REDSHIFT_SLACK = 0.05  # beyond the range on which a class model was trained
 _UNITS = {"outskirts_radius": "Mpc", "outskirts_velocity": "km/s"}
@@ -62,11 +62,10 @@ def every_row(
         "beyond_radius" if cluster.estimate.has_mass else "no_cluster": unclassified & ~reached,
         "missing_value": unclassified & reached,
     }
-    chord = directions(survey.ra, survey.dec) - directions(target.ra, target.dec)
-    angle = 2 * np.arcsin(np.minimum(np.linalg.norm(chord, axis=1) / 2, 1))
+    angle = angles(directions(survey.ra, survey.dec), directions(target.ra, target.dec))
     radius, velocity = angle * distance(cluster.z, cosmology), rest_velocity(survey.z, cluster.z)
     added = _added(rows, np.full(len(rows), name), flags, radius, velocity, probabilities)
-    return added, _cuts(flags, len(rows))
+    return added, _cuts(flags)
 
 
 def near_rows(
@@ -81,7 +80,7 @@ def near_rows(
     flags = {"missing_value": np.isnan(probabilities[:, 0])}
     far = np.ones(len(survey.table), bool)
     far[rows] = False
-    cuts = _cuts(survey.unused | {"near_no_cluster": far}, len(far))
+    cuts = _cuts(survey.unused | {"near_no_cluster": far})
     return _added(rows, cluster, flags, radius, velocity, probabilities), cuts
 
 
@@ -184,11 +183,7 @@ def _added(
     } | {f"p_{name}": probabilities[:, k].copy() for k, name in enumerate(CLASSES)}
 
 
-def _cuts(flags: Mapping[str, np.ndarray], n_rows: int) -> tuple[Cut, ...]:
+def _cuts(flags: Mapping[str, np.ndarray]) -> tuple[Cut, ...]:
     """Each row is counted once, under its first flag."""
-    left, cuts = np.ones(n_rows, bool), []
-    for flag, mask in flags.items():
-        if removed := int(np.sum(left & mask)):
-            left &= ~mask
-            cuts.append(Cut("rows", flag, removed, int(left.sum())))
-    return tuple(cuts)
+    _, cuts = apply_cuts("rows", {flag: ~mask for flag, mask in flags.items()})
+    return tuple(cut for cut in cuts if cut.removed)

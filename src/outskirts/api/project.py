@@ -13,8 +13,8 @@ from outskirts.catalogue.tracks import Tracks, Trees
 from outskirts.errors import InputError, require
 from outskirts.formats import consistent_tracks, consistent_trees, folder, subfind, sublink_tracks
 from outskirts.formats.pairs import ENDINGS, pairs_table, write_pairs
-from outskirts.formats.selection import Selection
 from outskirts.formats.tables import TableFormat, check_table_format
+from outskirts.formats.tree_selection import TreeSelection
 from outskirts.membership import orbits, projection, track_checks
 from outskirts.membership.pairs import BACKGROUND, CLASSES, Pairs
 from outskirts.membership.turnaround import InfallProfile, infall_profile, turnaround_radius
@@ -171,7 +171,7 @@ def project_pairs(
         The pairs, in units of R200m and v_c. Those whose orbit cannot be traced are left out and
         counted.
     """
-    selection = Selection(snapshot, redshift, min_cluster_mass, min_peak_mass, min_stellar_mass)
+    selection = TreeSelection(snapshot, redshift, min_cluster_mass, min_peak_mass, min_stellar_mass)
     axes = _check_view(axes, max_radius, max_velocity, turnaround)
     source = _open(simulation, selection, trees, universemachine, count_jobs(jobs))
 
@@ -239,7 +239,7 @@ def _check_view(axes: str, max_radius: float, max_velocity: float, turnaround: f
 
 def _open(
     simulation: PathLike | Sequence[PathLike] | Tracks,
-    selection: Selection,
+    selection: TreeSelection,
     trees: PathLike | None,
     universemachine: PathLike | None,
     jobs: int,
@@ -247,7 +247,7 @@ def _open(
     if isinstance(simulation, Tracks):
         least = selection.min_cluster_mass
         require(
-            selection == Selection(min_cluster_mass=least) and not (trees or universemachine),
+            selection == TreeSelection(min_cluster_mass=least) and not (trees or universemachine),
             "Of the options that select from files, only min_cluster_mass applies to Tracks. "
             "Select snapshots and galaxies in your arrays.",
         )

@@ -9,9 +9,9 @@ from outskirts.boundary import features
 from outskirts.boundary.layout import MAX_RADIUS
 from outskirts.catalogue import periodic
 from outskirts.catalogue.catalogue import Catalogue, Columns, apply_cuts, take
+from outskirts.catalogue.snapshot import CENTRAL
 from outskirts.errors import require
 
-CENTRAL = 1e-3  # in R200m; a galaxy this close is at the centre, but for rounding in the files
 FEW_FAR = 0.25
 
 

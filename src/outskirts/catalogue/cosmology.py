@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from outskirts.errors import require
 
 G = 4.300917270e-9  # Mpc (km/s)^2 / Msun
+LIGHT = 299_792.458  # km/s
 
 MassDefinition = Literal["200m", "200c"]
 

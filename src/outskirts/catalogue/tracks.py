@@ -15,7 +15,7 @@ from outskirts.catalogue.snapshot import Clusters, Galaxies, Snapshot
 from outskirts.errors import InputError, require
 
 _KM_S = u.km / u.s
-_SAME_PLACE = 0.02  # comoving Mpc
+SAME_PLACE = 0.02  # comoving Mpc
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Tracks:
         now, box = self.snapshot.clusters.position, self.snapshot.simulation.box_size
         apart = np.abs(periodic.separation(self.clusters.position[:, -1], now, box)).max(axis=1)
         require(
-            np.sum(apart > _SAME_PLACE) <= np.sum(apart <= _SAME_PLACE),
+            np.sum(apart > SAME_PLACE) <= np.sum(apart <= SAME_PLACE),
             "The merger trees put the clusters elsewhere than the catalogue does. Are both of the "
             "same run?",
         )

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import filelock
-
 from outskirts.errors import InputError, require
 from outskirts.formats import folder, store
 
@@ -46,12 +44,7 @@ def resuming(out: Path, identity: dict[str, str], overwrite: bool) -> Iterator[C
     """The checkpoints of the run with this identity. They are removed once the block succeeds."""
     check_resumable(out, overwrite)
     path = out / _FOLDER
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(path / "lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another run is writing to {out}. Wait for it, or stop it.") from None
-    with lock:
+    with folder.claimed(path / "lock"):
         stored = store.read(path / _IDENTITY, _KIND, dict) if (path / _IDENTITY).exists() else {}
         if stored != identity:
             changed = [name for name in identity if stored.get(name) != identity[name]]

@@ -10,7 +10,8 @@ from astropy.table import Table
 
 from outskirts.errors import InputError, require
 from outskirts.formats import sky_columns as sky
-from outskirts.formats.tables import NOTES, TableSource, as_table, numeric_column, text_column
+from outskirts.formats.table_files import NOTES
+from outskirts.formats.tables import TableSource, as_table, numeric_column, text_column
 
 _RENAME = "Call the columns name, ra, dec and z (or cz, in km/s), and leave out their rivals."
 

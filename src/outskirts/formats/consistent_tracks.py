@@ -13,16 +13,14 @@ from outskirts.catalogue import periodic
 from outskirts.catalogue.rows import rows_of
 from outskirts.catalogue.simulation import Cut, Simulation
 from outskirts.catalogue.snapshot import Clusters, Galaxies, Snapshot
-from outskirts.catalogue.tracks import Paths, Tracks, Trees
+from outskirts.catalogue.tracks import SAME_PLACE, Paths, Tracks, Trees
 from outskirts.errors import require
 from outskirts.formats import universemachine
 from outskirts.formats.consistent_trees import Forest, TreeFile, forests, open_files
-from outskirts.formats.selection import Selection, apply_cuts
+from outskirts.formats.tree_selection import TreeSelection, surviving_rows
 from outskirts.progress import track
 
 T = TypeVar("T")
-
-_SAME_PLACE = 0.02  # comoving Mpc
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class _Scan:
 
 
 def open_trees(
-    paths: Sequence[Path], selection: Selection, galaxy_path: Path | None = None, jobs: int = 1
+    paths: Sequence[Path], selection: TreeSelection, galaxy_path: Path | None = None, jobs: int = 1
 ) -> Trees:
     """Select a snapshot's clusters and galaxies, which are UniverseMachine's if a path is given."""
     files = open_files(paths)
@@ -55,7 +53,7 @@ def open_trees(
     simulation = Simulation(name.name, first.box_size, 1 / scan.times[number] - 1, first.cosmology)
 
     m200m = np.where(haloes["upid"] == -1, haloes["m200m"], 0)
-    chosen, cuts = apply_cuts("clusters", selection.cluster_cut(m200m, h), scan.n_distinct)
+    chosen, cuts = surviving_rows("clusters", selection.cluster_cut(m200m, h), scan.n_distinct)
     clusters = Clusters(*(haloes[k][chosen] for k in ("id", "position", "velocity", "m200m")))
     if catalogues is None:
         galaxies, galaxy_cuts = _haloes_as_galaxies(scan, selection, h)
@@ -81,7 +79,7 @@ def _each_forest(
     return [result for results in done for result in results]
 
 
-def _scan(files: Sequence[TreeFile], selection: Selection, jobs: int) -> tuple[int, _Scan]:
+def _scan(files: Sequence[TreeFile], selection: TreeSelection, jobs: int) -> tuple[int, _Scan]:
     """The first trees nearly always span every snapshot; if they do not, read the files again."""
     h = files[0].cosmology.h
 
@@ -116,7 +114,7 @@ def _times(forest: Forest) -> dict[int, float]:
     return dict(zip(numbers.tolist(), forest.haloes["scale"][rows].tolist(), strict=True))
 
 
-def _scan_forest(number: int | None, selection: Selection, h: float, forest: Forest) -> _Scan:
+def _scan_forest(number: int | None, selection: TreeSelection, h: float, forest: Forest) -> _Scan:
     haloes = forest.haloes
     rows = np.flatnonzero(haloes["snapshot"] == number)
     peak = np.zeros(len(rows))
@@ -128,9 +126,11 @@ def _scan_forest(number: int | None, selection: Selection, h: float, forest: For
     return _Scan(kept, len(rows), int(np.sum(haloes["upid"][rows] == -1)), _times(forest))
 
 
-def _haloes_as_galaxies(scan: _Scan, selection: Selection, h: float) -> tuple[Galaxies, list[Cut]]:
+def _haloes_as_galaxies(
+    scan: _Scan, selection: TreeSelection, h: float
+) -> tuple[Galaxies, list[Cut]]:
     masks = selection.galaxy_cuts(scan.haloes["peak"], None, h)
-    chosen, cuts = apply_cuts("galaxies", masks, scan.n_haloes)
+    chosen, cuts = surviving_rows("galaxies", masks, scan.n_haloes)
     haloes = {name: values[chosen] for name, values in scan.haloes.items()}
     immediate, outermost = (rows_of(haloes[name], haloes["id"]) for name in ("pid", "upid"))
     galaxies = Galaxies(
@@ -148,7 +148,7 @@ def _check_join(galaxies: Galaxies, haloes: dict[str, np.ndarray], box: float) -
     rows = rows_of(galaxies.id[resolved], haloes["id"])
     here, there = galaxies.position[resolved[rows >= 0]], haloes["position"][rows[rows >= 0]]
     require(
-        len(here) and np.median(np.abs(periodic.separation(here, there, box))) < _SAME_PLACE,
+        len(here) and np.median(np.abs(periodic.separation(here, there, box))) < SAME_PLACE,
         "The UniverseMachine galaxies do not share their IDs and positions with the haloes in the "
         "trees. Are both of the same simulation?",
     )

@@ -17,6 +17,7 @@ from outskirts.catalogue.cosmology import Cosmology
 from outskirts.catalogue.simulation import Simulation
 from outskirts.errors import InputError, require
 from outskirts.formats import tables
+from outskirts.formats.table_files import read_table
 from outskirts.formats.units import conversion
 
 Description = Mapping[str, Any]
@@ -103,7 +104,7 @@ def _section(
     if "table" in entries:
         table = tables.as_table(entries["table"])
     else:
-        table = tables.read_table(folder / str(entries["file"]), entries.get("group"))
+        table = read_table(folder / str(entries["file"]), entries.get("group"))
     columns = {"id": np.arange(len(table))}
     undeclared = {n: {"column": n} for n in own if n in table.colnames and n not in units}
     for name, entry in {**undeclared, **entries}.items():

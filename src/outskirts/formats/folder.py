@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
-from outskirts.errors import require
+from outskirts.errors import InputError, require
 
 RESULT = "result.h5"
 SUMMARY = "summary.json"
@@ -31,7 +32,8 @@ def check_free(folder: Path, overwrite: bool) -> None:
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
-        require(False, f"Cannot write in {existing} ({error.strerror}). Name another folder.")
+        message = f"Cannot write in {existing} ({error.strerror}). Name another folder."
+        raise InputError(message) from error
 
 
 @contextmanager
@@ -56,6 +58,18 @@ def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).replace(folder / name)
         _record(new, stage, folder)
+
+
+@contextmanager
+def claimed(lock: Path) -> Iterator[None]:
+    """Keep other runs out while this one writes. The claim dies with the process."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(lock).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another run is writing in {lock.parent}. Let it finish.") from None
+    with held:
+        yield
 
 
 def write_summary(path: Path, summary: dict[str, Any]) -> None:

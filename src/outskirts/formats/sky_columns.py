@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from astropy import constants, units
+from astropy import units
 from astropy.table import Table
 
+from outskirts.catalogue.cosmology import LIGHT
 from outskirts.errors import InputError, require
 from outskirts.formats.delimited import BLANKS
 from outskirts.formats.tables import numeric_column, text_column
 
 KM_S = units.km / units.s
-LIGHT = constants.c.to_value(KM_S)
 PLACEHOLDERS = (-99, -99.9, -99.99, -999, -999.9, -9999, -99999, 999, 9999, 99999)
 
 # Each pattern must match the whole of a name's `key`. Earlier patterns win.

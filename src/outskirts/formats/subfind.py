@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +13,7 @@ import numpy as np
 from outskirts.catalogue.cosmology import Cosmology
 from outskirts.catalogue.simulation import Simulation
 from outskirts.errors import InputError, require
+from outskirts.formats.hdf5 import opened
 from outskirts.progress import track
 
 Kind = Literal["Group", "Subhalo"]
@@ -37,6 +37,7 @@ SUBHALO_FIELDS = (
     "SubhaloFlag",
 )
 
+GAS, DARK_MATTER, STARS = 0, 1, 4  # particle types
 SLAB_ROWS = 500_000
 
 _FETCH_AGAIN = "Copy or download the catalogue again."
@@ -139,7 +140,7 @@ def slabs(groups: GroupCatalogue, kind: Kind) -> Iterator[Slab]:
     first_id = 0
     chunks = [(f, n) for f, n in zip(groups.files, groups.rows[kind], strict=True) if n]
     for path, count in track(chunks, f"Reading {kind.lower()} chunks"):
-        with _opened(path) as file:
+        with opened(path) as file:
             for start in range(0, count, SLAB_ROWS):
                 rows = slice(start, min(start + SLAB_ROWS, count))
                 yield Slab(file[kind], rows, first_id + start)
@@ -158,6 +159,11 @@ def read_fields(groups: GroupCatalogue, kind: Kind, fields: Iterable[str]) -> di
 def _find_files(path: Path, snapshot: int | None) -> tuple[int, list[Path]]:
     require(path.exists(), f"{path} does not exist.")
     if path.is_file():
+        require(
+            path.suffix in (".hdf5", ".h5"),
+            f"{path} is neither a Subfind catalogue nor a TOML file. Describe plain tables in one "
+            "that names their columns and units, and give that.",
+        )
         name = _FILE_NAME.fullmatch(path.name)
         number = int(name[1]) if name else snapshot or 0
         require(snapshot in (None, number), f"{path} is snapshot {number}, not {snapshot}.")
@@ -184,20 +190,8 @@ def _chunk_number(file: Path) -> int:
     return int(name[2] or 0) if name else 0
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        with h5py.File(path) as file:
-            yield file
-    except (OSError, KeyError) as error:
-        raise InputError(
-            f"{path} is truncated, damaged or not a Subfind catalogue ({error}). Copy or download "
-            "it again. Plain tables need a TOML description instead."
-        ) from error
-
-
 def _read_header(path: Path) -> dict[str, Any]:
-    with _opened(path) as file:
+    with opened(path) as file:
         parameters = dict(file["Parameters"].attrs) if "Parameters" in file else {}
         header = parameters | dict(file["Header"].attrs)
     needed = ("NumFiles", "Time", "Redshift", "BoxSize", "Ngroups_Total", "Ngroups_ThisFile")

@@ -8,9 +8,8 @@ import numpy as np
 from outskirts.catalogue.catalogue import Catalogue, Columns, Selection, apply_cuts
 from outskirts.catalogue.simulation import Cut
 from outskirts.errors import require
-from outskirts.formats.subfind import GroupCatalogue, Slab, slabs
+from outskirts.formats.subfind import DARK_MATTER, GAS, STARS, GroupCatalogue, Slab, slabs
 
-GAS, DARK_MATTER, STARS = 0, 1, 4
 G_BAND, R_BAND = 4, 5
 FEWEST_STAR_PARTICLES = 20
 

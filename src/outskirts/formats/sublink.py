@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import h5py
 import numpy as np
 
 from outskirts.errors import InputError, require
+from outskirts.formats.hdf5 import opened
 from outskirts.progress import track
 
 MASS_UNIT = 1e10  # Msun/h
@@ -33,6 +33,11 @@ class Branches:
     def peak(self, field: str) -> np.ndarray:
         """The largest value along each branch."""
         return np.fmax.reduceat(self.columns[field], np.cumsum(self.length) - self.length)
+
+
+def has_trees(run: Path) -> bool:
+    """Whether any tree file lies in one of a run's usual places."""
+    return any(any((run / name).glob("tree_extended*.hdf5")) for name in _FOLDERS)
 
 
 def tree_files(run: Path, trees: Path | None = None) -> list[Path]:
@@ -117,16 +122,6 @@ def check_complete(
         f"At snapshot {snapshot} the trees lack {len(absent):,} of {len(ids):,} subhaloes. "
         + f"{advice} If the trees hold only large subhaloes, raise the mass cuts.",
     )
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[h5py.File]:
-    """An HDF5 file, any damage to which ends in a plain message."""
-    try:
-        with h5py.File(path) as file:
-            yield file
-    except OSError as error:
-        raise InputError(f"Cannot read {path} ({error}). Copy it again.") from error
 
 
 def _read(

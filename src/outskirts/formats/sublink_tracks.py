@@ -12,16 +12,16 @@ from outskirts.catalogue.snapshot import Clusters, Galaxies, Snapshot
 from outskirts.catalogue.tracks import Paths, Tracks, Trees
 from outskirts.errors import require
 from outskirts.formats import subfind, sublink
-from outskirts.formats.selection import Selection, apply_cuts, specific_rate
+from outskirts.formats.hdf5 import opened
 from outskirts.formats.subfind import GroupCatalogue
+from outskirts.formats.tree_selection import TreeSelection, specific_rate, surviving_rows
 
 _MOTION = ("SnapNum", "SubhaloPos", "SubhaloVel")
 _OVERDENSITIES = ("Group_M_Mean200", "Group_R_Mean200", "Group_M_Crit200", "Group_R_Crit200")
-_STARS = 4  # the particle type
 _EARLIEST_INFERRED = 0.125  # before this, dark energy is too slight to tell the scale factor by
 
 
-def open_trees(path: Path, selection: Selection, trees: Path | None = None) -> Trees:
+def open_trees(path: Path, selection: TreeSelection, trees: Path | None = None) -> Trees:
     """Select a snapshot's clusters and galaxies. A cluster's ID is its group's."""
     number = selection.snapshot
     if selection.redshift is not None:
@@ -40,7 +40,7 @@ def open_trees(path: Path, selection: Selection, trees: Path | None = None) -> T
     has_central = (central >= 0) & (central < len(subhaloes["position"]))  # -1 may be unsigned
     m200m = haloes["Group_M_Mean200"].astype(float) * groups.mass
     masks = selection.cluster_cut(np.where(has_central, m200m, 0), h)
-    chosen, cuts = apply_cuts("clusters", masks)
+    chosen, cuts = surviving_rows("clusters", masks)
     centrals = central[chosen]
     where, speed = (subhaloes[name][centrals].astype(float) for name in ("position", "velocity"))
     clusters = Clusters(chosen, where, speed, m200m[chosen])
@@ -60,8 +60,8 @@ def _read_subhaloes(groups: GroupCatalogue) -> dict[str, np.ndarray]:
         }
         if "SubhaloFlag" in slab:
             part["genuine"] = slab["SubhaloFlag"].astype(bool)
-        if "SubhaloMassType" in slab and slab.datasets["SubhaloMassType"].shape[1] > _STARS:
-            part["stars"] = slab["SubhaloMassType"][:, _STARS] * groups.mass
+        if "SubhaloMassType" in slab and slab.datasets["SubhaloMassType"].shape[1] > subfind.STARS:
+            part["stars"] = slab["SubhaloMassType"][:, subfind.STARS] * groups.mass
         if "SubhaloSFR" in slab:
             part["sfr"] = slab["SubhaloSFR"]
         parts.append(part)
@@ -73,7 +73,7 @@ def _galaxies(
     files: Sequence[Path],
     subhaloes: dict[str, np.ndarray],
     centrals: np.ndarray,
-    selection: Selection,
+    selection: TreeSelection,
 ) -> tuple[Galaxies, list[Cut]]:
     peak, found = subhaloes["mass"].copy(), np.zeros(len(subhaloes["mass"]), bool)
     everyone = np.arange(len(peak))
@@ -85,7 +85,7 @@ def _galaxies(
     masks = selection.galaxy_cuts(peak, stars, groups.simulation.cosmology.h)
     if "genuine" in subhaloes:
         masks["SubhaloFlag is 0"] = subhaloes["genuine"]
-    ids, cuts = apply_cuts("galaxies", masks)
+    ids, cuts = surviving_rows("galaxies", masks)
     sublink.check_complete(groups.run, files, groups.snapshot, ids, found[ids])
 
     # Subfind lists a group's subhaloes together, the central first.
@@ -163,7 +163,7 @@ def _scale_factors(
 def _header_times(run: Path) -> dict[int, float]:
     times = {}
     for number, files in subfind.find_snapshots(run).items():
-        with sublink.opened(files[0]) as file:
+        with opened(files[0]) as file:
             header = file["Header"].attrs if "Header" in file else {}
             if "Redshift" in header:
                 times[number] = 1 / (1 + float(header["Redshift"]))

@@ -11,19 +11,18 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from outskirts.catalogue.cosmology import LIGHT
+from outskirts.catalogue.sphere import directions
 from outskirts.errors import InputError, require
 from outskirts.formats import sky_columns as sky
-from outskirts.formats.cluster_list import ClusterList, read_clusters
+from outskirts.formats.table_files import NOTES
 from outskirts.formats.tables import (
-    NOTES,
     TableSource,
     as_table,
     find_column,
     numeric_column,
     text_column,
 )
-
-__all__ = ["ClusterList", "Survey", "read_clusters", "read_survey"]
 
 REPEAT_ARCSEC = 1.0
 REPEAT_KM_S = 1000.0
@@ -89,7 +88,7 @@ def read_survey(
         unused["failed_where"] = ~_passes(table, where)
     z_error = _read_errors(table, found)
     if z_error is not None:
-        unused["imprecise_redshift"] = sky.LIGHT * z_error > MAX_ERROR_KM_S * (1 + z)
+        unused["imprecise_redshift"] = LIGHT * z_error > MAX_ERROR_KM_S * (1 + z)
     weight = numeric_column(table, found["weight"]) if "weight" in found else None
     if weight is not None:
         unused["no_weight"] = ~(np.isfinite(weight) & (weight > 0))
@@ -173,7 +172,7 @@ def _read_errors(table: Table, found: dict[str, str]) -> np.ndarray | None:
     if name is None:
         return None
     if "cz_error" in found or "cz" in found or sky.has_velocity_unit(table, name):
-        errors = sky.values_in(table, name, sky.KM_S) / sky.LIGHT
+        errors = sky.values_in(table, name, sky.KM_S) / LIGHT
     else:
         errors = numeric_column(table, name)
     return np.where(np.isfinite(errors) & (errors > 0), errors, np.nan)
@@ -206,9 +205,8 @@ def _repeats(
     ra: np.ndarray, dec: np.ndarray, z: np.ndarray, z_error: np.ndarray | None, rows: np.ndarray
 ) -> np.ndarray:
     """Of these rows, all but the best one at each place and redshift."""
-    sites, site = np.unique(np.radians(ra[rows]) + 1j * np.radians(dec[rows]), return_inverse=True)
-    ring = np.cos(sites.imag) * np.exp(1j * sites.real)
-    tree = KDTree(np.column_stack([ring.real, ring.imag, np.sin(sites.imag)]), balanced_tree=False)
+    sites, site = np.unique(ra[rows] + 1j * dec[rows], return_inverse=True)
+    tree = KDTree(directions(sites.real, sites.imag), balanced_tree=False)
     near = tree.query_pairs(np.radians(REPEAT_ARCSEC / 3600), output_type="ndarray")
     links = coo_array((np.ones(len(near)), tuple(near.T)), shape=(len(sites),) * 2)
     place = connected_components(links, directed=False)[1][site]
@@ -216,7 +214,7 @@ def _repeats(
     shared = np.bincount(place)[place] > 1
     order = np.lexsort((z[rows[shared]], place[shared]))
     rows, place = rows[shared][order], place[shared][order]
-    gap = sky.LIGHT * np.diff(np.log1p(z[rows]), prepend=0)
+    gap = LIGHT * np.diff(np.log1p(z[rows]), prepend=0)
     galaxy = np.cumsum((np.diff(place, prepend=-1) != 0) | (gap > REPEAT_KM_S))
     error = np.zeros(len(rows)) if z_error is None else z_error[rows]
     best_first = np.lexsort((rows, error, galaxy))

@@ -1,7 +1,6 @@
 """Reading and writing tables of any common format. Every command reads its tables here."""
 
 import json
-import logging
 import re
 import warnings
 from collections.abc import Mapping
@@ -18,32 +17,11 @@ from astropy.utils.exceptions import AstropyWarning
 from outskirts.errors import InputError, require
 from outskirts.formats.delimited import BLANKS
 from outskirts.formats.folder import strict
-from outskirts.formats.table_files import (
-    FITS_META,
-    NOTES,
-    from_frame,
-    plain,
-    read_table,
-    require_pyarrow,
-)
-
-__all__ = [
-    "NOTES",
-    "TableFormat",
-    "TableSource",
-    "as_table",
-    "check_table_format",
-    "find_column",
-    "numeric_column",
-    "read_table",
-    "text_column",
-    "write_table",
-]
+from outskirts.formats.table_files import FITS_META, from_frame, plain, read_table, require_pyarrow
+from outskirts.progress import log
 
 TableFormat = Literal["ecsv", "fits", "parquet"]
 TableSource: TypeAlias = str | Path | Table | pd.DataFrame | Mapping[str, np.ndarray]
-
-log = logging.getLogger("outskirts")
 
 
 def as_table(source: TableSource) -> Table:
@@ -141,10 +119,12 @@ def _for_fits(table: Table) -> Table:
     meta = strict(dict(table.meta))
     ready.meta = {k: v for k, v in meta.items() if _fits_in_a_card(k, v)}
     ready.meta[FITS_META] = json.dumps(meta, default=str).replace("'", r"\u0027")
-    for column in ready.itercols():
-        kind = getattr(column, "dtype", np.dtype(object)).kind
+    for name in ready.colnames:
+        column, kind = ready[name], ready[name].dtype.kind
         if kind == "U" and (np.ascontiguousarray(column).view(np.uint32) > 127).any():
             raise ValueError(f"FITS holds only ASCII text, and column {column.name!r} has other")
+        if column.dtype == np.int8:  # Astropy would write it as true or false
+            ready[column.name] = column = column.astype(np.int16)
         if isinstance(column, MaskedColumn) and column.mask.any() and kind in "biu":
             null = np.iinfo(column.dtype).min if kind == "i" else None
             if null is None or column.itemsize == 1 or (column == null).any():

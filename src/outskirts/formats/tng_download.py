@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import filelock
 import h5py
 
 from outskirts.errors import InputError, require
 from outskirts.formats import tng_api
 from outskirts.formats.atomic import atomic
-from outskirts.formats.folder import check_free
+from outskirts.formats.folder import check_free, claimed
 from outskirts.formats.subfind import GROUP_FIELDS, SLAB_ROWS, SUBHALO_FIELDS
 from outskirts.formats.tng_api import Session
 from outskirts.progress import log
@@ -152,12 +151,7 @@ def _remote(name: str, snapshot: int, run: dict[str, Any], epoch: dict[str, Any]
 @contextmanager
 def _claimed(folder: Path, simulation: str) -> Iterator[None]:
     """Keep other downloads out of the folder, and record which simulation it holds."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".download.lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"Another download is writing in {folder}. Let it finish.") from None
-    with lock:
+    with claimed(folder / ".download.lock"):
         check_folder(folder, simulation)
         with atomic(folder / RECORD) as record:
             contents = {"format_version": FORMAT_VERSION, "simulation": simulation}

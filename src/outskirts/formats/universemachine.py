@@ -11,7 +11,7 @@ from outskirts.catalogue.simulation import Cut
 from outskirts.catalogue.snapshot import Galaxies
 from outskirts.catalogue.tracks import Tracks
 from outskirts.errors import require
-from outskirts.formats.selection import Selection, apply_cuts, specific_rate
+from outskirts.formats.tree_selection import TreeSelection, specific_rate, surviving_rows
 from outskirts.progress import track
 
 ORPHAN = 10**15  # an orphan's ID is its last resolved ID, plus this for every snapshot since
@@ -77,7 +77,7 @@ def find_catalogues(path: Path) -> Catalogues:
 
 
 def read_galaxies(
-    catalogues: Catalogues, scale: float, h: float, selection: Selection, hosts: np.ndarray
+    catalogues: Catalogues, scale: float, h: float, selection: TreeSelection, hosts: np.ndarray
 ) -> tuple[Galaxies, list[Cut]]:
     """The galaxies at one scale factor, orphans included.
 
@@ -99,7 +99,7 @@ def read_galaxies(
     require(n_galaxies, f"{files[0]} holds no galaxy.")
     rows = {name: np.concatenate([part.pop(name) for part in parts]) for name in _FIELDS}
     masks = selection.galaxy_cuts(rows["peak_mass"].astype(float) / h, rows["stellar_mass"], h)
-    chosen, cuts = apply_cuts("galaxies", masks, n_galaxies)
+    chosen, cuts = surviving_rows("galaxies", masks, n_galaxies)
     rows = {name: values[chosen] for name, values in rows.items()}
     require(
         np.isfinite(rows["position"] + rows["velocity"]).all() and rows["id"].min() >= 0,

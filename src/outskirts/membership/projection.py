@@ -169,6 +169,6 @@ def _columns(
     return {
         "cluster_id": snapshot.clusters.id[cluster],
         "galaxy_id": galaxies.id[galaxy],
-        "axis": np.full(len(cluster), axis, np.int16),  # FITS would store int8 as true or false
+        "axis": np.full(len(cluster), axis, np.int16),
         "label": label[traced],
     } | {name: values.astype(np.float32) for name, values in measured.items()}

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.integrate import fixed_quad
 from scipy.spatial import KDTree
 
-from outskirts.catalogue.cosmology import Cosmology
+from outskirts.catalogue.cosmology import LIGHT, Cosmology
+from outskirts.catalogue.sphere import angles, directions
 from outskirts.membership.field import Field
-
-LIGHT = 299_792.458  # km/s
 
 
 def distance(z: float, cosmology: Cosmology) -> float:
@@ -26,12 +25,6 @@ def rest_velocity(z: np.ndarray, z_cluster: float) -> np.ndarray:
 def moved(z: float, velocity: float) -> float:
     """The redshift of what has this velocity in the frame of ``z``."""
     return z + (1 + z) * velocity / LIGHT
-
-
-def directions(ra: np.ndarray | float, dec: np.ndarray | float) -> np.ndarray:
-    """Unit vectors, which have no seam at RA = 0 and no poles, from degrees."""
-    ra, dec = np.radians(ra), np.radians(dec)
-    return np.stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)], axis=-1)
 
 
 @dataclass(frozen=True)
@@ -77,7 +70,6 @@ class SkyIndex:
         found = np.array(self._tree.query_ball_point(centre, chord, return_sorted=False), int)
         z = self._z[self._rows[found]]
         found = np.sort(found[(z >= z_range[0]) & (z <= z_range[1])])
-        chords = np.linalg.norm(self._tree.data[found] - centre, axis=1)
         rows = self._rows[found]
-        angles = 2 * np.arcsin(np.minimum(chords / 2, 1))
-        return Cone(rows, angles, self._z[rows], self._z_error[rows], self._weight[rows])
+        angle_of = angles(self._tree.data[found], centre)
+        return Cone(rows, angle_of, self._z[rows], self._z_error[rows], self._weight[rows])

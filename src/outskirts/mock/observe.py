@@ -6,10 +6,10 @@ import numpy as np
 from astropy import units
 from astropy.coordinates import SkyCoord
 from astropy.table import Table
-from scipy.constants import speed_of_light
 from scipy.integrate import quad
 
 from outskirts.catalogue import periodic
+from outskirts.catalogue.cosmology import LIGHT
 from outskirts.mock import haloes
 from outskirts.mock.haloes import COSMOLOGY
 from outskirts.mock.universe import Universe
@@ -17,7 +17,6 @@ from outskirts.mock.universe import Universe
 RA, DEC, REDSHIFT = 150.0, 2.0, 0.05
 WIDTH = 3.0  # the survey's radius, in R200m
 DEPTH = 100.0  # Mpc in front of the cluster and behind it, if the box is that deep
-LIGHT = speed_of_light / 1000  # km/s
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,7 +119,7 @@ def logit_ranges(analysis: Analysis) -> Figure:
             bold = index in (0, n_ranges // 2, n_ranges - 1)
             line = {"linewidth": 2, "zorder": 3} if bold else {"linewidth": 0.6, "alpha": 0.55}
             axes.plot(
-                10**LOG_CENTRES,
+                radius,
                 counts / counts.sum(),
                 color=colours(index / (n_ranges - 1)),
                 **line,

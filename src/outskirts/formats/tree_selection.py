@@ -1,10 +1,11 @@
 """Which snapshot, clusters and galaxies to take from a simulation with merger trees."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from outskirts.catalogue.catalogue import apply_cuts
 from outskirts.catalogue.simulation import Cut
 from outskirts.errors import InputError, require
 
@@ -16,7 +17,7 @@ _NEAR = 0.05  # in ln(a), between the redshift asked for and the nearest snapsho
 
 
 @dataclass(frozen=True)
-class Selection:
+class TreeSelection:
     """Masses are in Msun. ``None`` means the last snapshot, and the paper's cuts."""
 
     snapshot: int | None = None
@@ -86,23 +87,21 @@ class Selection:
         return masks | {reason: stellar_mass > self.min_stellar_mass}
 
 
-def apply_cuts(
+def surviving_rows(
     objects: str, masks: Mapping[str, np.ndarray], total: int | None = None
 ) -> tuple[np.ndarray, list[Cut]]:
     """The rows that pass every mask, and a count of each step.
 
     ``total`` is the number of objects, if many that fail the first mask were left out earlier.
     """
-    keep = np.ones(len(next(iter(masks.values()))), bool)
-    before, cuts = len(keep) if total is None else total, []
-    for reason, passed in masks.items():
-        keep &= passed
+    keep, (first, *rest) = apply_cuts(objects, masks)
+    cuts = [first if total is None else replace(first, removed=total - first.remaining), *rest]
+    for cut in cuts:
         require(
-            keep.any(),
-            f"No {objects} are left: for all {before:,} candidates the {reason}. Lower that cut.",
+            cut.remaining,
+            f"No {objects} are left: for all {cut.removed:,} candidates the {cut.reason}. "
+            "Lower that cut.",
         )
-        cuts.append(Cut(objects, reason, before - int(keep.sum()), int(keep.sum())))
-        before = cuts[-1].remaining
     return np.flatnonzero(keep), cuts
 
 
