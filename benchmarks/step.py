@@ -12,34 +12,35 @@ from outskirts.boundary.simd import BATCH
 from validation import pytorch
 from validation.checks import Checks
 
-STEPS = 400
+ROUNDS = 40
+SIDE = 1024  # of the large matrices
+
+Work = Callable[[], object]
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    """The median of seven runs, after one to warm up."""
+def cpu_seconds(*works: Work) -> np.ndarray:
+    """The mean time of each. They take turns, since a shared machine's speed drifts."""
     times = []
-    for _ in range(8):
+    for work in works * (ROUNDS + 1):
         start = time.process_time()
         work()
         times.append(time.process_time() - start)
-    return float(np.median(times[1:]))
+    return np.reshape(times, (-1, len(works)))[1:].mean(axis=0)  # the first round warms up
 
 
-def pytorch_step(n_inputs: int) -> float:
-    """CPU seconds per update, with the batches ready and no validation."""
+def pytorch_steps(n_inputs: int, steps: int) -> Work:
+    """Updates with the batches ready, and no validation."""
     torch.set_num_threads(1)
-    model, data = pytorch.build(n_inputs, network.DROPOUT), pytorch.problem(n_inputs, STEPS)
+    model, data = pytorch.build(n_inputs, network.DROPOUT), pytorch.problem(n_inputs, steps)
     adamw = pytorch.optimiser(model)
-    return cpu_seconds(lambda: pytorch.train_steps(model, adamw, *data, 1 / 3)) / STEPS
+    return lambda: pytorch.train_steps(model, adamw, *data, 1 / 3)
 
 
-def our_step(n_inputs: int) -> float:
-    state, data = (
-        kernels.new_state(n_inputs, np.random.default_rng(0)),
-        pytorch.problem(n_inputs, STEPS),
-    )
-    settings = (1 / 3, network.FIRST_RATE, 0, network.DROPOUT)
-    return cpu_seconds(lambda: kernels.train_steps(state, *data, *settings)) / STEPS
+def our_steps(n_inputs: int, steps: int) -> Work:
+    state = kernels.new_state(n_inputs, np.random.default_rng(0))
+    data, settings = pytorch.problem(n_inputs, steps), (network.FIRST_RATE, 0, network.DROPOUT)
+    rows = np.arange(steps * BATCH, dtype=np.uint32)
+    return lambda: kernels.train_steps(state, *data, rows, 1 / 3, *settings)
 
 
 def product_flops(n_inputs: int) -> int:
@@ -49,21 +50,18 @@ def product_flops(n_inputs: int) -> int:
 
 
 def main() -> None:
-    checks = Checks()
-    with threadpool_limits(1):
-        for n_inputs in (6, 15):
-            ours, theirs = our_step(n_inputs), pytorch_step(n_inputs)
-            figure = (
-                f"{ours * 1e6:.1f} µs against {theirs * 1e6:.0f} µs, {theirs / ours:.0f} times; "
-                f"{product_flops(n_inputs) / ours / 1e9:.0f} GFLOP/s"
-            )
-            checks.goal(f"Step with {n_inputs} inputs", figure, theirs / ours >= 40)
-        square = np.ones((2048, 2048), np.float32)
-        rate = 2 * 2048**3 / cpu_seconds(lambda: square @ square) / 1e9
-    kernel = next(
-        (pool["architecture"] for pool in threadpool_info() if "architecture" in pool), ""
-    )
-    print(f"        A 2048 x 2048 float32 product: {rate:.0f} GFLOP/s (BLAS kernel {kernel})")
+    checks, square = Checks(), np.ones((SIDE, SIDE), np.float32)
+    kernel = next(pool["architecture"] for pool in threadpool_info() if "architecture" in pool)
+    for n_inputs in (6, 15):
+        works = our_steps(n_inputs, 2000), pytorch_steps(n_inputs, 100), lambda: square @ square
+        with threadpool_limits(1):
+            ours, theirs, product = cpu_seconds(*works) / (2000, 100, 1)
+        figure = (
+            f"{ours * 1e6:.1f} µs against {theirs * 1e6:.0f} µs, {theirs / ours:.0f} times; "
+            f"{product_flops(n_inputs) / ours / 1e9:.0f} GFLOP/s, and a large product "
+            f"{2 * SIDE**3 / product / 1e9:.0f} with BLAS's {kernel} kernel"
+        )
+        checks.goal(f"Step with {n_inputs} inputs", figure, theirs / ours >= 40)
 
 
 if __name__ == "__main__":

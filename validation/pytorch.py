@@ -47,7 +47,8 @@ def main() -> None:
         state, model = kernels.new_state(n_inputs, np.random.default_rng(1)), build(n_inputs, 0)
         start = state.parameters.copy()
         nn.utils.vector_to_parameters(torch.from_numpy(start.copy()), model.parameters())
-        kernels.train_steps(state, x, labels, 1 / 3, network.FIRST_RATE, 0, 0.0)
+        rows = np.arange(len(x), dtype=np.uint32)
+        kernels.train_steps(state, x, labels, rows, 1 / 3, network.FIRST_RATE, 0, 0.0)
         train_steps(model, optimiser(model), x, labels, 1 / 3)
         theirs = nn.utils.parameters_to_vector(model.parameters()).detach().numpy()
         # Batch norm cancels a bias, so PyTorch moves those by rounding error alone.

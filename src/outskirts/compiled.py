@@ -10,10 +10,15 @@ import numba
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **more: Any) -> Callable[..., Any]:
     """Compile on first call, release the GIL, and cache the code if any folder is writable."""
-    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"} | more
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # neither the install nor the home folder is writable
         return numba.njit(**options)(function)
+
+
+def in_place(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same for a kernel that makes no array, and so can skip counting references to them."""
+    return compiled(function, _nrt=False)

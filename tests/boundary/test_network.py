@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from outskirts.boundary import kernels, network, simd
 
 WEIGHT = 0.3
+ROWS = np.arange(256, dtype=np.uint32)
 
 
 def reference_logits(parameters, x, masks=(1, 1, 1), running=None):
@@ -35,6 +36,14 @@ def batch(n_inputs, rows=256):
     return state, x, (x[:, 0] + rng.normal(0, 0.3, rows) > -0.4).astype(np.int8)
 
 
+def live_units(state, x, dropout, random):
+    """Which outputs of each layer are positive in a training pass."""
+    state.layers[0].inputs[:, :256] = x.T
+    for layer in state.layers:
+        kernels._forward(layer, random, dropout)
+    return [layer.outputs[:, :256].T > 0 for layer in state.layers]
+
+
 def test_six_inputs_have_the_papers_parameter_count():
     assert kernels.count_parameters(6) == 336 + 96 + 1176 + 48 + 300 + 24 + 13
 
@@ -44,8 +53,11 @@ def test_products_agree_with_numpy(n_inputs, units):
     rng = np.random.default_rng(n_inputs)
     x, out = simd.allocate(n_inputs), simd.allocate(units)
     x[:], weights = rng.normal(size=x.shape), rng.normal(size=(units, n_inputs)).astype("f4")
-    simd.product(weights, x, out)
+    simd.product(weights, x, out, False)
     np.testing.assert_allclose(out[:, :256], weights @ x[:, :256], atol=1e-4)
+    was_positive = out[:, :256] > 0
+    simd.product(weights[::-1].copy(), x, out, True)
+    np.testing.assert_allclose(out[:, :256], was_positive * (weights[::-1] @ x[:, :256]), atol=1e-4)
     simd.outer_product(out, x, weights)
     np.testing.assert_allclose(weights, out[:, :256] @ x[:, :256].T, atol=1e-2)
 
@@ -54,10 +66,9 @@ def test_products_agree_with_numpy(n_inputs, units):
 def test_gradients_match_finite_differences(n_inputs, dropout):
     state, x, y = batch(n_inputs)
     start = state.parameters.astype(float)
-    kernels.train_steps(state, x, y, WEIGHT, 0.0, 0, dropout)
-    masks = [
-        (layer.outputs[:, :256].T > 0) / (1 - dropout) if dropout else 1 for layer in state.layers
-    ]
+    live = live_units(state, x, dropout, state.random.copy())
+    masks = [units / (1 - dropout) if dropout else 1 for units in live]
+    kernels.train_steps(state, x, y, ROWS, WEIGHT, 0.0, 0, dropout)
     nudges = 1e-7 * np.eye(len(start))
     losses = [
         [reference_loss(reference_logits(start + s * n, x, masks), y) for n in nudges]
@@ -67,11 +78,8 @@ def test_gradients_match_finite_differences(n_inputs, dropout):
 
 
 def test_dropout_removes_a_tenth_and_another_tenth_next_time():
-    state, x, y = batch(6)
-    alive = []
-    for dropout in (0.0, 0.1, 0.1):
-        kernels.train_steps(state, x, y, WEIGHT, 0.0, 0, dropout)
-        alive.append(state.layers[0].outputs[:, :256] > 0)
+    state, x, _ = batch(6)
+    alive = [live_units(state, x, dropout, state.random)[0] for dropout in (0.0, 0.1, 0.1)]
     assert alive[1][alive[0]].mean() == pytest.approx(0.9, abs=0.015)
     assert (alive[1] & alive[2])[alive[0]].mean() == pytest.approx(0.81, abs=0.02)
 
@@ -80,7 +88,7 @@ def test_updates_follow_adamw():
     state, x, y = batch(6)
     expected, mean, square = state.parameters.astype(float), 0, 0
     for step in range(1, 4):
-        kernels.train_steps(state, x, y, WEIGHT, 0.1, step - 1, 0.0)
+        kernels.train_steps(state, x, y, ROWS, WEIGHT, 0.1, step - 1, 0.0)
         mean, square = 0.9 * mean + 0.1 * state.gradient, 0.999 * square + 0.001 * state.gradient**2
         move = mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
         expected = expected * (1 - 0.1 * 1e-4) - 0.1 * move
@@ -90,7 +98,7 @@ def test_updates_follow_adamw():
 def test_prediction_uses_the_remembered_statistics():
     state, x, y = batch(5, rows=300)
     for _ in range(150):
-        kernels.train_steps(state, x[:256], y[:256], WEIGHT, 0.0, 0, 0.0)
+        kernels.train_steps(state, x, y, ROWS, WEIGHT, 0.0, 0, 0.0)
     logits = network.predict(network.Network(state.parameters, state.running, [], [], 0), x)
     running = [layer.running for layer in state.layers]
     np.testing.assert_allclose(
@@ -101,7 +109,7 @@ def test_prediction_uses_the_remembered_statistics():
 
 def test_each_pass_deals_every_row_once():
     rows = np.empty(20, np.intp)
-    kernels.deal(np.arange(7), np.random.default_rng(0).random(20), rows)
+    kernels.deal(np.arange(7), batch(1)[0].random, rows)
     assert sorted(rows[:7]) == sorted(rows[7:14]) == list(range(7))
     assert rows[:7].tolist() != rows[7:14].tolist()
 

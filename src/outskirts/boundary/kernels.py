@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outskirts.boundary.simd import BATCH, allocate, outer_product, product
-from outskirts.compiled import compiled
+from outskirts.boundary.simd import BATCH, allocate, outer_product, prefetch, product
+from outskirts.compiled import in_place
 
 HIDDEN = (48, 24, 12)
 WEIGHT_DECAY = 1e-4
@@ -30,8 +30,7 @@ class Layer(NamedTuple):
     batch: np.ndarray  # rows: this batch's mean, and one over its standard deviation
     inputs: np.ndarray
     linear: np.ndarray
-    outputs: np.ndarray
-    delta: np.ndarray  # the loss's gradient: by the outputs, and then by the linear part
+    outputs: np.ndarray  # the backward pass replaces them with the loss's gradient
 
 
 class State(NamedTuple):
@@ -73,7 +72,6 @@ def new_state(n_inputs: int, rng: np.random.Generator) -> State:
             inputs=inputs,
             linear=allocate(units),
             outputs=allocate(units),
-            delta=allocate(units),
         )
         layer.weights[:] = rng.uniform(-1, 1, layer.weights.shape) / np.sqrt(fan_in)
         layer.norm[0] = rng.uniform(-1, 1, units) / np.sqrt(fan_in)
@@ -86,25 +84,25 @@ def new_state(n_inputs: int, rng: np.random.Generator) -> State:
     return State(parameters, running, gradient, moments, tuple(layers), allocate(1)[0], random)
 
 
-@compiled
+@in_place
 def _xorshift(bits: np.uint32) -> np.uint32:
     bits = np.uint32(bits ^ np.uint32(bits << np.uint32(13)))
     bits = np.uint32(bits ^ np.uint32(bits >> np.uint32(17)))
     return np.uint32(bits ^ np.uint32(bits << np.uint32(5)))
 
 
-@compiled
-def _transpose(batch: np.ndarray, inputs: np.ndarray) -> None:
-    for feature in range(len(inputs)):
-        for i in range(len(batch)):
-            inputs[feature, i] = batch[i, feature]
+@in_place
+def _gather(x: np.ndarray, rows: np.ndarray, inputs: np.ndarray) -> None:
+    for feature in range(len(inputs)):  # outermost, so that the first pass's cache misses overlap
+        for i in range(len(rows)):
+            inputs[feature, i] = x[rows[i], feature]
 
 
-@compiled
+@in_place
 def _forward(layer: Layer, random: np.ndarray, dropout: float) -> None:
     """One hidden layer in training. The bias cancels in the norm, and enters only its memory."""
     linear, outputs, norm, running = layer.linear, layer.outputs, layer.norm, layer.running
-    product(layer.weights, layer.inputs, linear)
+    product(layer.weights, layer.inputs, linear, False)
     threshold, boost = np.uint32(dropout * 2.0**32), np.float32(1 / (1 - dropout))
     for unit in range(len(linear)):
         origin, total, squares = linear[unit, 0], ZERO, ZERO  # the origin keeps float32 accurate
@@ -127,19 +125,17 @@ def _forward(layer: Layer, random: np.ndarray, dropout: float) -> None:
             outputs[unit, i] = value if (value > ZERO) & (bits >= threshold) else ZERO
 
 
-@compiled
+@in_place
 def _backward(layer: Layer, dropout: float) -> None:
-    """Carry ``delta`` back through dropout, ReLU and the norm, and fill the layer's gradients."""
-    linear, outputs, delta = layer.linear, layer.outputs, layer.delta
+    """From the gradient by the live outputs, get those by the linear part and the parameters."""
+    linear, delta = layer.linear, layer.outputs
     boost = np.float32(1 / (1 - dropout))
     for unit in range(len(linear)):
         mean, inverse_std = layer.batch[0, unit], layer.batch[1, unit]
         total, moment = ZERO, ZERO
         for i in range(BATCH):
-            upstream = delta[unit, i]
-            passed = delta[unit, i] = upstream if outputs[unit, i] > ZERO else ZERO
-            total += passed
-            moment += passed * (linear[unit, i] - mean)
+            total += delta[unit, i]
+            moment += delta[unit, i] * (linear[unit, i] - mean)
         layer.norm_gradient[1, unit] = boost * moment * inverse_std
         layer.norm_gradient[2, unit] = boost * total
         gain = boost * layer.norm[1, unit] * inverse_std
@@ -150,7 +146,7 @@ def _backward(layer: Layer, dropout: float) -> None:
     outer_product(delta, layer.inputs, layer.weights_gradient)
 
 
-@compiled
+@in_place
 def _output(parameters: np.ndarray, hidden: np.ndarray, logits: np.ndarray) -> None:
     first = len(parameters) - len(hidden) - 1
     for i in range(BATCH):
@@ -161,13 +157,17 @@ def _output(parameters: np.ndarray, hidden: np.ndarray, logits: np.ndarray) -> N
             logits[i] += weight * hidden[unit, i]
 
 
-@compiled
-def _output_backward(state: State, labels: np.ndarray, field_weight: float) -> None:
+@in_place
+def _output_backward(
+    state: State, labels: np.ndarray, rows: np.ndarray, field_weight: float
+) -> None:
     """The gradient of the weighted cross-entropy, back to the last hidden layer's outputs."""
-    hidden, delta, error = state.layers[-1].outputs, state.layers[-1].delta, state.logits
+    hidden, error = state.layers[-1].outputs, state.logits
+    for i in range(BATCH):
+        error[i] = np.exp(-error[i])  # alone, so that the next loop can vectorise
     total = ZERO
     for i in range(BATCH):
-        is_field, p_field = np.float32(labels[i]), ONE / (ONE + np.exp(-error[i]))
+        is_field, p_field = np.float32(labels[rows[i]]), ONE / (ONE + error[i])
         weight = ONE + is_field * np.float32(field_weight - 1)
         error[i] = weight * (p_field - is_field) / np.float32(BATCH)
         total += error[i]
@@ -177,11 +177,12 @@ def _output_backward(state: State, labels: np.ndarray, field_weight: float) -> N
         weight, total = state.parameters[first + unit], ZERO
         for i in range(BATCH):
             total += error[i] * hidden[unit, i]
-            delta[unit, i] = weight * error[i]
+            pull = weight * error[i]
+            hidden[unit, i] = pull if hidden[unit, i] > ZERO else ZERO
         state.gradient[first + unit] = total
 
 
-@compiled
+@in_place
 def _adamw(state: State, rate: float, step: int) -> None:
     parameters, gradient, moments = state.parameters, state.gradient, state.moments
     decay = np.float32(1 - rate * WEIGHT_DECAY)
@@ -195,41 +196,46 @@ def _adamw(state: State, rate: float, step: int) -> None:
         parameters[i] = decay * parameters[i] - stride * mean / size
 
 
-@compiled
+@in_place
 def train_steps(
     state: State,
     x: np.ndarray,
     labels: np.ndarray,
+    rows: np.ndarray,
     field_weight: float,
     rate: float,
     steps_before: int,
     dropout: float,
 ) -> None:
-    """One update for each `BATCH` rows of ``x`` and ``labels`` (1 is field), in order."""
+    """One update for each `BATCH` of the unsigned ``rows`` of ``x`` and ``labels`` (1 is field)."""
     layers = state.layers
-    for step in range(len(x) // BATCH):
-        batch = slice(step * BATCH, (step + 1) * BATCH)
-        _transpose(x[batch], layers[0].inputs)
+    for step in range(len(rows) // BATCH):
+        batch = rows[step * BATCH : (step + 1) * BATCH]
+        _gather(x, batch, layers[0].inputs)
+        upcoming = rows[(step + 1) * BATCH : (step + 2) * BATCH]
         for depth in range(len(layers)):
+            for row in upcoming[depth :: len(layers)]:  # a few at a time, between the arithmetic
+                prefetch(x, row * x.shape[1])
+                prefetch(x, (row + 1) * x.shape[1] - 1)
             _forward(layers[depth], state.random, dropout)
         _output(state.parameters, layers[-1].outputs, state.logits)
-        _output_backward(state, labels[batch], field_weight)
+        _output_backward(state, labels, batch, field_weight)
         for depth in range(len(layers) - 1, -1, -1):
             _backward(layers[depth], dropout)
             if depth:
-                product(layers[depth].weights.T, layers[depth].delta, layers[depth - 1].delta)
+                product(layers[depth].weights.T, layers[depth].outputs, layers[depth].inputs, True)
         _adamw(state, rate, steps_before + step + 1)
 
 
-@compiled
-def predict(state: State, x: np.ndarray, logits: np.ndarray) -> None:
-    """Fill ``logits`` for the rows of ``x``, with the remembered statistics and no dropout."""
-    for start in range(0, len(x), BATCH):
-        batch = x[start : start + BATCH]
-        _transpose(batch, state.layers[0].inputs)
+@in_place
+def predict(state: State, x: np.ndarray, rows: np.ndarray, logits: np.ndarray) -> None:
+    """Fill ``logits`` for these rows of ``x``, with the remembered statistics and no dropout."""
+    for start in range(0, len(rows), BATCH):
+        batch = rows[start : start + BATCH]
+        _gather(x, batch, state.layers[0].inputs)
         for layer in state.layers:
             outputs, norm, running = layer.outputs, layer.norm, layer.running
-            product(layer.weights, layer.inputs, outputs)
+            product(layer.weights, layer.inputs, outputs, False)
             for unit in range(len(outputs)):
                 gain = norm[1, unit] / np.sqrt(running[1, unit] + NORM_EPSILON)
                 shift = norm[2, unit] + gain * (norm[0, unit] - running[0, unit])
@@ -240,12 +246,13 @@ def predict(state: State, x: np.ndarray, logits: np.ndarray) -> None:
             logits[start + i] = state.logits[i]
 
 
-@compiled
-def deal(deck: np.ndarray, uniform: np.ndarray, rows: np.ndarray) -> None:
+@in_place
+def deal(deck: np.ndarray, random: np.ndarray, rows: np.ndarray) -> None:
     """Fill ``rows`` from the deck, shuffled afresh (Fisher-Yates) each time that it runs out."""
     top = 0
     for i in range(len(rows)):
-        pick = top + int(uniform[i] * (len(deck) - top))
+        bits = random[i % BATCH] = _xorshift(random[i % BATCH])
+        pick = top + (np.int64(bits) * (len(deck) - top) >> 32)
         rows[i] = deck[pick]
         deck[pick], deck[top] = deck[top], deck[pick]
         top = top + 1 if top + 1 < len(deck) else 0

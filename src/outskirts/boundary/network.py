@@ -64,16 +64,17 @@ def train(
     n_field = np.count_nonzero(labels[training])
     field_weight = (len(training) - n_field) / n_field  # both classes weigh the same
     updates = updates_per_epoch(len(training), recipe)
-    deck, rows = training.copy(), np.empty(updates * BATCH, np.intp)
-    watched = [(x[r], labels[r]) for r in (rng.choice(training, CURVE_ROWS), validation)]
+    deck, rows = training.astype(np.uint32), np.empty(updates * BATCH, np.uint32)
+    watched = rng.choice(deck, CURVE_ROWS), validation.astype(np.uint32)
     losses: list[list[float]] = []
     best_epoch = 0
     for epoch in range(MAX_EPOCHS):
-        kernels.deal(deck, rng.random(len(rows)), rows)
-        dealt = x.take(rows, axis=0), labels.take(rows)  # in one go, so that cache misses overlap
+        kernels.deal(deck, state.random, rows)
         rate = learning_rate(epoch)
-        kernels.train_steps(state, *dealt, field_weight, rate, epoch * updates, DROPOUT)
-        losses.append([weighted_loss(_logits(state, xs), ys, field_weight) for xs, ys in watched])
+        kernels.train_steps(state, x, labels, rows, field_weight, rate, epoch * updates, DROPOUT)
+        losses.append(
+            [weighted_loss(_logits(state, x, r), labels[r], field_weight) for r in watched]
+        )
         if epoch == 0 or losses[-1][1] < losses[best_epoch][1]:
             best_epoch, best = epoch, (state.parameters.copy(), state.running.copy())
         elif epoch - best_epoch >= PATIENCE:
@@ -86,10 +87,10 @@ def predict(network: Network, x: np.ndarray) -> np.ndarray:
     """The logit of each row of ``x``. Above zero, a galaxy looks more like the field's."""
     state = kernels.new_state(x.shape[1], np.random.default_rng(0))
     state.parameters[:], state.running[:] = network.parameters, network.running
-    return _logits(state, x)
+    return _logits(state, x, np.arange(len(x), dtype=np.uint32))
 
 
-def _logits(state: kernels.State, x: np.ndarray) -> np.ndarray:
-    logits = np.empty(len(x), np.float32)
-    kernels.predict(state, x, logits)
+def _logits(state: kernels.State, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    logits = np.empty(len(rows), np.float32)
+    kernels.predict(state, x, rows, logits)
     return logits

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils, codegen
 
-from outskirts.compiled import compiled
+from outskirts.compiled import in_place
 
 BATCH = 256
 LANES = 16 if "+avx512f" in codegen.get_host_cpu_features() else 8
@@ -84,6 +84,30 @@ def _multiply_add(_: Any, a: Any, b: Any, total: Any) -> Any:
 
 
 @intrinsic
+def _where_positive(_: Any, gate: Any, value: Any) -> Any:
+    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        is_open = builder.fcmp_ordered(">", arguments[0], _VECTOR(None))
+        return builder.select(is_open, arguments[1], _VECTOR(None))
+
+    return _vector(_vector, _vector), code
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring ``array.flat[index]`` into the cache, without waiting for it."""
+
+    def code(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        options = [cgutils.int32_t(n) for n in (0, 2, 1)]  # to read; level 2; data
+        kind = ir.FunctionType(ir.VoidType(), [a.type for a in (address, *options)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *options])
+
+    return types.void(array, types.intp), code
+
+
+@intrinsic
 def _sum(_: Any, vector: Any) -> Any:
     def code(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _llvm(
@@ -93,7 +117,7 @@ def _sum(_: Any, vector: Any) -> Any:
     return types.float32(_vector), code
 
 
-@compiled
+@in_place
 def _add_four(a: Any, b: Any, total: Any) -> Any:
     """``total + a * b`` for one vector ``a`` and four each of ``b`` and ``total``."""
     return (
@@ -104,7 +128,7 @@ def _add_four(a: Any, b: Any, total: Any) -> Any:
     )
 
 
-@compiled
+@in_place
 def _load_four(x: np.ndarray, row: int, column: int, down: int, across: int) -> Any:
     return (
         _load(x, row, column),
@@ -114,9 +138,21 @@ def _load_four(x: np.ndarray, row: int, column: int, down: int, across: int) -> 
     )
 
 
-@compiled
-def product(weights: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
-    """``out = weights @ x``, in tiles of three rows by four vectors. The rows must divide by 3."""
+@in_place
+def _store_four(out: np.ndarray, row: int, column: int, values: Any, gated: bool) -> None:
+    for j in range(4):
+        at = column + j * LANES
+        _store(
+            out, row, at, _where_positive(_load(out, row, at), values[j]) if gated else values[j]
+        )
+
+
+@in_place
+def product(weights: np.ndarray, x: np.ndarray, out: np.ndarray, gated: bool) -> None:
+    """``out = weights @ x``, in tiles of three rows by four vectors. The rows must divide by 3.
+
+    If ``gated``, the result is 0 wherever ``out`` was not positive before.
+    """
     zero = _splat(0.0)
     for column in range(0, BATCH, 4 * LANES):
         for row in range(0, weights.shape[0], 3):
@@ -126,20 +162,19 @@ def product(weights: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
                 first = _add_four(_splat(weights[row, k]), inputs, first)
                 second = _add_four(_splat(weights[row + 1, k]), inputs, second)
                 third = _add_four(_splat(weights[row + 2, k]), inputs, third)
-            for j in range(4):
-                _store(out, row, column + j * LANES, first[j])
-                _store(out, row + 1, column + j * LANES, second[j])
-                _store(out, row + 2, column + j * LANES, third[j])
+            _store_four(out, row, column, first, gated)
+            _store_four(out, row + 1, column, second, gated)
+            _store_four(out, row + 2, column, third, gated)
 
 
-@compiled
+@in_place
 def outer_product(delta: np.ndarray, x: np.ndarray, out: np.ndarray) -> None:
     """``out = delta @ x.T``, in tiles of four rows by three columns. The rows must divide by 4."""
     zero = _splat(0.0)
     last = out.shape[1] - 1
-    for row in range(0, out.shape[0], 4):
-        for k0 in range(0, last + 1, 3):
-            k1, k2 = min(k0 + 1, last), min(k0 + 2, last)  # a ragged tile repeats its last column
+    for k0 in range(0, last + 1, 3):
+        k1, k2 = min(k0 + 1, last), min(k0 + 2, last)  # a ragged tile repeats its last column
+        for row in range(0, out.shape[0], 4):
             first = second = third = (zero, zero, zero, zero)
             for column in range(0, BATCH, LANES):
                 deltas = _load_four(delta, row, column, 1, 0)
