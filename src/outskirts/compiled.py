@@ -20,5 +20,9 @@ def compiled(function: Callable[..., Any], **more: Any) -> Callable[..., Any]:
 
 
 def in_place(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The same for a kernel that makes no array, and so can skip counting references to them."""
-    return compiled(function, _nrt=False)
+    """The same for a kernel that makes no array, and so can skip counting references to them.
+
+    It is inlined into its callers. Otherwise a fresh compilation and a cached one would call two
+    differently optimised copies of it, and round differently.
+    """
+    return compiled(function, _nrt=False, forceinline=True)

@@ -58,6 +58,12 @@ def test_a_saved_run_opens_whole_and_applies_elsewhere(result, tmp_path):
         describe(*planted_tables(0.8, z=1, seed=1, n_clusters=40), z=1), model=tmp_path
     )
     assert elsewhere.summary()["bins"][0]["r0"] == pytest.approx(0.8, rel=0.12)
+    fewer = run(model=tmp_path, selection=outskirts.Selection(min_cluster_mass=2e13)).to_table()
+    same_cluster = fewer["cluster_id"] == result.to_table()["cluster_id"]
+    assert 0.3 < same_cluster.mean() < 0.9
+    np.testing.assert_array_equal(
+        fewer["logit"][same_cluster], again.to_table()["logit"][same_cluster]
+    )
     with pytest.raises(InputError, match="saved networks take colour"):
         run(model=tmp_path, features="noise")
 
@@ -75,6 +81,7 @@ def test_the_papers_recipe_scores_its_test_clusters_only():
     galaxies = paper.to_table()
     assert len(set(galaxies["cluster_id"][galaxies["held_out"]])) == 7
     assert "errors are too small" in paper._repr_html_()
+    assert "errors are too small" in outskirts.compare_runs([paper, paper])._repr_html_()
 
 
 def test_compare(result, tmp_path, cli):

@@ -122,7 +122,7 @@ def test_every_row_comes_back_unchanged(galaxies, fitted):
 def test_no_cluster_gives_nulls_with_a_reason(galaxies, elsewhere):
     result = find_members(galaxies, **CENTRE | elsewhere)
     cluster = result.summary()["cluster"]
-    assert cluster["log_m200c"] is None
+    assert cluster["log_m200c"] is cluster["n_members"] is cluster["n_orbiting"] is None
     assert "no significant peak" in cluster["reason"]
     assert set(result.galaxies["outskirts_flags"]) == {"no_cluster"}
     assert all(result.plot(name).axes for name in result.page().charts)

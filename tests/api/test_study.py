@@ -46,7 +46,7 @@ def wait_for(condition):
 def test_the_full_grid_is_the_papers():
     radii = ["rsp", "r200m", "r200c"]
     jobs = study.plan(
-        list(SETS), radii, study.THRESHOLDS, splashback="more15", history=True, folds=True
+        list(SETS), radii, study.THRESHOLDS, base=outskirts.Labels(), history=True, folds=True
     )
     assert (sum(not job.folds for job in jobs), sum(job.folds for job in jobs)) == (889, 14)
 
@@ -54,6 +54,7 @@ def test_the_full_grid_is_the_papers():
 def test_a_narrow_study(unbroken):
     summary, models = unbroken.summary(), unbroken.to_table()
     assert summary["n_models"] == 2 * (3 + 1 + 1)
+    assert "errors are too small" in summary["cautions"][-1]
     assert len(models) == 4 * summary["n_models"]
     assert summary["training_steps"] == models["training_steps"].sum() / 4
     assert len(set(models["auroc"])) == summary["n_models"]

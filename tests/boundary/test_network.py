@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -112,6 +116,20 @@ def test_each_pass_deals_every_row_once():
     kernels.deal(np.arange(7), batch(1)[0].random, rows)
     assert sorted(rows[:7]) == sorted(rows[7:14]) == list(range(7))
     assert rows[:7].tolist() != rows[7:14].tolist()
+
+
+def test_freshly_compiled_and_cached_code_round_alike(tmp_path):
+    program = (
+        "import numpy as np; from outskirts.boundary import network;"
+        "rng = np.random.default_rng(0); x = rng.random((900, 4), 'f4'); rows = np.arange(900);"
+        "trained = network.train(x, np.int8(x[:, 0] > 0.4), rows, rows, 'paper', rng);"
+        "print(network.predict(trained, x).tolist())"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (
+        subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2)
+    )
+    assert fresh == cached
 
 
 def test_schedule():

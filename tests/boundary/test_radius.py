@@ -104,7 +104,7 @@ def test_no_transition_gives_no_radius(logit):
 def split(logits, orbit):
     sample, logits = SimpleNamespace(radius=R, cluster=CLUSTER), logits[None]
     return by_orbit.split_by_orbit(
-        sample, LAYOUT, logits, radius.measure(LAYOUT, logits), orbit, "trees", 0
+        sample, LAYOUT, logits, radius.measure(LAYOUT, logits), by_orbit.Orbits(orbit, "trees"), 0
     )
 
 

@@ -44,7 +44,7 @@ def read(description):
         ("1e10 Msun/h", "Msun", 2e10),
         ("ckpc/h", "cMpc", 0.002),
         ("ckpc/h", "Mpc", 0.0005),
-        ("kpc", "cMpc", 0.004),
+        ("pkpc", "cMpc", 0.004),
         ("h^-1 cMpc", "cMpc", 2),
         ("kpc km/s/h", "Mpc km/s", 0.002),
         ("Msun/Gyr", "Msun/yr", 1e-9),
@@ -66,6 +66,13 @@ def test_every_table_format_gives_the_planted_radii_at_redshift_one(tmp_path, en
     np.testing.assert_allclose(sample.radius, galaxies["true_r"], rtol=1e-6)
     np.testing.assert_array_equal(sample.catalogue.galaxies["id"], galaxies["id"])
     assert "cut on it was not applied" in sample.catalogue.notes[0]
+
+
+def test_positions_at_high_redshift_must_say_if_they_are_comoving():
+    description = describe(*planted_tables(z=1.0, per_cluster=5), z=1.0)
+    description["simulation"]["box_size"] = "70 Mpc/h"
+    with pytest.raises(InputError, match="ambiguous"):
+        read(description)
 
 
 def test_what_follows_is_derived_and_noted(description):
@@ -112,6 +119,7 @@ def test_every_dropped_row_is_counted_and_gasless_galaxies_stay(description):
         ("galaxies", "position", {"columns": ["x", "y"], "unit": "cMpc"}, "3 values a row"),
         ("galaxies", "position", {"columns": list("xyz"), "unit": "cMpc/h"}, "far outside the box"),
         ("galaxies", "position", {"columns": list("xyz"), "unit": "ckpc"}, "only part of the box"),
+        ("galaxies", "mine", {"columns": ["x", "y"]}, "one column"),
         ("simulation", "box_size", 100, "box_size with its unit"),
         ("simulation", "h", 70, "H0 / "),
         ("simulation", "hubble", 0.7, "unknown key 'hubble'"),

@@ -21,6 +21,7 @@ class Thing:
 
 def thing():
     table = Table({"a/b": ["é", ""], "v": MaskedColumn([2**62 + 1, 2], mask=[0, 1], unit="km/s")})
+    table.meta = {"h0": 67.74, "history": ["a", "b"]}
     return Thing({"x/y": np.eye(40, dtype="f4"), "": np.array(["ü"])}, table, (np.nan, np.inf))
 
 
@@ -32,6 +33,7 @@ def test_round_trip(tmp_path):
         (back.child.arrays, back.child.numbers), (thing().arrays, thing().numbers)
     )
     assert back.table["v"].tolist() == [2**62 + 1, None]
+    assert back.table.meta == original.table.meta
     assert back.table["v"].unit == "km/s"
     assert store.fingerprint(back) == store.fingerprint(original) != store.fingerprint(thing())
 
@@ -52,7 +54,7 @@ def test_newer_damaged_and_foreign_files_are_refused(tmp_path):
 
 
 def fill(out, overwrite, *names):
-    with folder.staged(out, overwrite) as stage:
+    with folder.staged(out, "train", overwrite) as stage:
         for name in names:
             (stage / name).write_text("ours")
 
@@ -72,9 +74,15 @@ def test_only_our_own_files_are_replaced_and_only_when_asked(tmp_path):
     }
 
 
+def test_another_commands_output_is_never_replaced(tmp_path):
+    fill(tmp_path, False, "model.h5")
+    with pytest.raises(InputError, match="output of train, which evaluate never replaces"):
+        folder.check_free(tmp_path, "evaluate", overwrite=True)
+
+
 def test_a_failed_write_leaves_the_earlier_run_whole(tmp_path):
     fill(tmp_path, False, "result")
-    with pytest.raises(OSError, match="full"), folder.staged(tmp_path, True) as stage:
+    with pytest.raises(OSError, match="full"), folder.staged(tmp_path, "train", True) as stage:
         (stage / "result").write_text("half")
         raise OSError("full")
     assert [p.read_text() for p in tmp_path.rglob("result")] == ["ours"]

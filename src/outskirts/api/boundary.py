@@ -8,6 +8,7 @@ import numpy as np
 from astropy.table import Table
 from scipy.special import expit
 
+from outskirts.api.by_orbit import orbit_classes
 from outskirts.api.catalogue import CatalogueSource, locate
 from outskirts.api.result import PathLike, Result, provenance
 from outskirts.api.workers import on_threads
@@ -16,9 +17,10 @@ from outskirts.boundary.analysis import Analysis, analyse
 from outskirts.boundary.by_orbit import NAMES, ByOrbit, split_by_orbit
 from outskirts.boundary.features import expand
 from outskirts.boundary.labels import Labels, assign
-from outskirts.boundary.layout import LOG_CENTRES, MASS_BINS, arrange, bin_clusters, check_mass_bins
+from outskirts.boundary.layout import MASS_BINS, arrange, bin_clusters, check_mass_bins
 from outskirts.boundary.network import Recipe
 from outskirts.boundary.profiles import Profiles
+from outskirts.boundary.radius import MassBin
 from outskirts.boundary.run import Data, Training
 from outskirts.boundary.sample import Sample, match
 from outskirts.catalogue.catalogue import Selection
@@ -28,6 +30,7 @@ from outskirts.progress import log, track
 from outskirts.report.boundary import boundary_page
 from outskirts.report.page import Page
 
+_NULL_REASON = "a value is null where the measurement that it tests is"
 _MANY_OUTSIDE = 0.02  # the share of galaxies beyond a trained range that deserves a caution
 
 
@@ -73,7 +76,7 @@ class BoundaryResult(Result):
     def _profile_table(self, stacks: dict[str, Profiles]) -> Table:
         bins = self.analysis.radii.bins
         rows = [
-            [name, bins[i].log_mass_low, bins[i].log_mass_high, 10 ** LOG_CENTRES[k]]
+            [name, bins[i].log_mass_low, bins[i].log_mass_high, 10 ** stack.log_radius[k]]
             + [x[i, k] for x in (stack.n_clusters, stack.median, stack.p16, stack.p84)]
             for name, stack in stacks.items()
             for i, k in np.argwhere(stack.n_clusters)
@@ -84,7 +87,6 @@ class BoundaryResult(Result):
     def _numbers(self) -> dict[str, Any]:
         analysis, fit = self.analysis, self.analysis.radii.fit
         no_scores = "the held-out galaxies lack one of the two classes"
-        no_slope = "fewer than two mass bins have a radius, or their resamplings lack one"
         return {
             **store.to_plain(self.data),
             "features": self.training.features,
@@ -96,11 +98,15 @@ class BoundaryResult(Result):
             "auroc_reason": no_scores if np.isnan(analysis.scores.auroc) else None,
             "slope": fit.slope,
             "slope_error": fit.slope_error,
-            "slope_reason": no_slope if np.isnan(fit.slope) else None,
+            "slope_reason": fit.reason,
             "bins": store.to_plain(analysis.radii.bins),
-            "power_law": vars(fit),
-            "null_test": vars(analysis.null),
-            **({"by_orbit": _orbit_numbers(self.by_orbit)} if self.by_orbit else {}),
+            "power_law": vars(fit) | {"reason": fit.reason},
+            "null_test": vars(analysis.null) | {"reason": _NULL_REASON},
+            **(
+                {"by_orbit": _orbit_numbers(self.by_orbit, analysis.radii.bins)}
+                if self.by_orbit
+                else {}
+            ),
         }
 
 
@@ -164,17 +170,20 @@ def find_boundary(
     require(labels.column not in names, f"{labels.column} cannot be both a feature and the label.")
     source = locate(catalogue, snapshot, trees)
     opened = source.read(selection, [*names, *filter(None, [labels.column])])
-    sample = match(source.with_history(opened) if labels.scheme == "history" else opened, names)
+    opened = source.with_history(opened) if labels.scheme == "history" else opened
+    sample = match(opened, names)
     log.info("%s galaxies around %s clusters", f"{len(sample.cluster):,}", f"{len(sample.m200m):,}")
     classes = assign(labels, sample)
-    orbits = source.orbits(sample, selection) if by_orbit else None
+    orbits = orbit_classes(source, sample, selection) if by_orbit else None
 
     training = (
         earlier.training
         if earlier
         else _train(sample, labels, classes, recipe, repeats, seed, jobs)
     )
-    logits, held_out, cautions = _predict(training, sample)
+    known = training.recognise(sample.catalogue)[sample.cluster]
+    logits, held_out = ensemble.predict(training.members, sample.features, known)
+    cautions = _extrapolations(training, sample) if earlier else []
     log.info("Measuring radii and their errors")
     layout = arrange(bin_clusters(sample.m200m, mass_bins, seed), sample.cluster, sample.radius)
     analysis = analyse(sample, layout, classes, logits, held_out, seed)
@@ -189,13 +198,17 @@ def find_boundary(
         "by_orbit": by_orbit,
     }
     return BoundaryResult(
-        provenance=provenance(settings, seed, (opened.galaxies, opened.clusters)),
-        data=Data.of(sample.catalogue, *cautions),
+        provenance=provenance(
+            settings, seed, (opened.simulation, opened.galaxies, opened.clusters)
+        ),
+        data=Data.of(
+            sample.catalogue, training.recipe, *cautions, *(orbits.cautions if orbits else ())
+        ),
         labels=labels,
         training=training,
         applied=earlier is not None,
         analysis=analysis,
-        by_orbit=split_by_orbit(sample, layout, logits, analysis.radii, *orbits, seed)
+        by_orbit=split_by_orbit(sample, layout, logits, analysis.radii, orbits, seed)
         if orbits
         else None,
     )
@@ -224,42 +237,32 @@ def _train(
     work = splits.single(mass, seed) if recipe == "paper" else splits.rotating(mass, seed, repeats)
     finished = track(on_threads(fit, work, sample.features, jobs), "Training networks", len(work))
     members = tuple(sorted(finished, key=lambda member: (member.split.repeat, member.split.fold)))
-    clusters = store.fingerprint(mass)
-    return Training(members, labels, recipe, catalogue.simulation, clusters, catalogue.notes)
+    centres = catalogue.clusters["position"]
+    return Training(members, labels, recipe, catalogue.simulation, centres, catalogue.notes)
 
 
-def _predict(training: Training, sample: Sample) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Logits (repeats, galaxies), which galaxies were held out, and cautions."""
-    members, values = training.members, sample.features
-    if training.clusters == store.fingerprint(sample.m200m):
-        return *ensemble.held_out_logits(members, values, sample.cluster), []
-    shares = ensemble.share_outside_training(members[0], values)
-    cautions = [
+def _extrapolations(training: Training, sample: Sample) -> list[str]:
+    shares = ensemble.share_outside_training(training.members[0], sample.features)
+    return [
         f"{share:.0%} of the galaxies lie outside the range of {name} that the networks were "
         "trained on. Check that both catalogues define it alike."
         for name, share in shares.items()
         if share > _MANY_OUTSIDE
     ]
-    here, there = sample.catalogue.simulation, training.simulation
-    if (here.name, here.box_size, here.redshift) == (there.name, there.box_size, there.redshift):
-        cautions.append(
-            "If the networks were trained on some of these galaxies, scores are too high."
-        )
-    return ensemble.logits_elsewhere(members, values), np.ones(len(sample.cluster), bool), cautions
 
 
-def _orbit_numbers(found: ByOrbit) -> dict[str, Any]:
+def _orbit_numbers(found: ByOrbit, bins: Sequence[MassBin]) -> dict[str, Any]:
     classes = {
         name: {
             "n_galaxies": each.n_galaxies,
             "bins": [
-                {"r0_stacked": value, "r0_stacked_error": error, "reason": reason}
-                for value, error, reason in zip(
-                    each.crossing, each.crossing_error, each.reason, strict=True
-                )
+                {"log_mass_low": row.log_mass_low, "log_mass_high": row.log_mass_high}
+                | {"r0_stacked": each.crossing[i], "r0_stacked_error": each.crossing_error[i]}
+                | {"reason": each.reason[i]}
+                for i, row in enumerate(bins)
             ],
         }
         for name, each in found.classes.items()
     }
-    mixture = {name: value for name, value in vars(found.mixture).items() if name != "logit_counts"}
+    mixture = {name: value for name, value in vars(found.mixture).items() if "logit" not in name}
     return {"source": found.source, "n_unknown": found.n_unknown, **classes, **mixture}

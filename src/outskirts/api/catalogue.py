@@ -1,4 +1,4 @@
-"""Opening a catalogue of either kind, with the histories and orbits that its trees can add."""
+"""Opening a catalogue of either kind, with the histories that its trees can add."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,26 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from outskirts.api.models import load_model
-from outskirts.api.project import project_pairs
 from outskirts.api.result import PathLike
-from outskirts.boundary import by_orbit
 from outskirts.boundary.labels import PEAK_HOST_MASS
-from outskirts.boundary.layout import MAX_RADIUS
-from outskirts.boundary.sample import Sample
 from outskirts.catalogue.catalogue import Catalogue, Selection
 from outskirts.errors import InputError, require
 from outskirts.formats import subfind, sublink
 from outskirts.formats.description import read_description
 from outskirts.formats.history import peak_host_mass
 from outskirts.formats.subfind_catalogue import read_subfind
-from outskirts.membership.pairs import ORBITING
 
 CatalogueSource = PathLike | Mapping[str, Any]
-
-_ANY_SPEED = 10_000.0  # km/s; a cylinder this deep holds every galaxy near a cluster
 
 
 @dataclass(frozen=True)
@@ -62,29 +53,6 @@ class Source:
         note = f"{np.isnan(peak).sum():,} galaxies are not in the trees, and get no history label."
         galaxies = catalogue.galaxies | {PEAK_HOST_MASS: peak}
         return replace(catalogue, galaxies=galaxies, notes=(*catalogue.notes, note))
-
-    def orbits(self, sample: Sample, selection: Selection) -> tuple[np.ndarray, str]:
-        """Each galaxy's orbit class about its nearest cluster, and where the classes come from."""
-        if not self.groups or self.why_no_trees():
-            p = load_model("pericentre-3d").predict(by_orbit.phase_space(sample))[:, ORBITING]
-            orbit = np.select([p > 0.5, p <= 0.5], [by_orbit.ORBITING, by_orbit.INFALLING], -1)
-            return orbit, "classifier"
-        pairs = project_pairs(
-            self.groups.files[0],
-            trees=self.trees,
-            min_cluster_mass=selection.min_cluster_mass,
-            min_peak_mass=0,
-            min_stellar_mass=selection.min_stellar_mass,
-            max_radius=1.1 * MAX_RADIUS,
-            max_velocity=_ANY_SPEED,
-            turnaround=1.1 * MAX_RADIUS,
-        ).pairs.columns
-        classes = np.where(pairs["label"] == ORBITING, by_orbit.ORBITING, by_orbit.INFALLING)
-        known = pd.Series(classes, [pairs["cluster_id"], pairs["galaxy_id"]])
-        catalogue = sample.catalogue
-        wanted = [catalogue.clusters["id"][sample.cluster], catalogue.galaxies["id"]]
-        known = known[~known.index.duplicated()]  # a deep cylinder wraps around a small box
-        return known.reindex(wanted, fill_value=by_orbit.UNKNOWN).to_numpy(), "trees"
 
 
 def locate(source: CatalogueSource, snapshot: int | None, trees: PathLike | None) -> Source:

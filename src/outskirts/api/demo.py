@@ -30,7 +30,7 @@ def run_demo(
     Besides the three runs, ``out`` gets their inputs: ``universe``, ``pairs.ecsv`` and
     ``field.csv``. No network is needed.
     """
-    with folder.staged(Path(out), overwrite) as stage:
+    with folder.staged(Path(out), "demo", overwrite) as stage:
         mock = make_mock(stage / "universe", seed=seed)
         boundary = find_boundary(mock.path, seed=seed, jobs=jobs)
         boundary.save(stage / "boundary")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 from astropy.table import Table
 
 from outskirts.api.models import check_scales, load_model
@@ -173,11 +172,13 @@ def _transfer_cautions(card: Card, evaluation: Evaluation) -> list[str]:
             "The model and the pairs do not define the classes in the same words. Part of the "
             "error may come from that; the report gives both."
         )
-    if card.redshift_range and evaluation.redshift is not None:
-        low, high = card.redshift_range
-        if abs(evaluation.redshift - np.clip(evaluation.redshift, low, high)) > 0.05:
-            cautions.append(
-                f"The pairs are at z = {evaluation.redshift:z.2f}, but the model is for "
-                f"z = {classifier.span(card.redshift_range)}."
-            )
+    if (
+        card.redshift_range
+        and evaluation.redshift is not None
+        and not card.holds_at(evaluation.redshift)
+    ):
+        cautions.append(
+            f"The pairs are at z = {evaluation.redshift:z.2f}, but the model is for "
+            f"z = {classifier.span(card.redshift_range)}."
+        )
     return cautions

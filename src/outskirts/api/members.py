@@ -20,10 +20,10 @@ from outskirts.membership.mass import LOG_MASS_PRIOR
 from outskirts.membership.model import Model
 from outskirts.membership.observed import classify_clusters, fit_clusters, near_velocity
 from outskirts.membership.populations import Populations
+from outskirts.membership.record import Pictures, Run
 from outskirts.membership.sky import SkyIndex
 from outskirts.progress import log
-from outskirts.report.members import Run, flag_counts, members_page
-from outskirts.report.members_figures import Pictures
+from outskirts.report.members import flag_counts, members_page
 from outskirts.report.page import Page
 
 _PROBLEMS_NAMED = 10
@@ -202,9 +202,10 @@ def find_members(
         "omega_m": omega_m,
     }
     settings |= {"properties": list(request.values), "stellar_mass": stellar_mass}
+    settings |= {"mass_bins": list(mass_bins), "cluster": places[0] if single else None}
     data = (survey.ra, survey.dec, survey.z, survey.z_error, survey.weight, targets, request)
     return MembersResult(
-        provenance(settings, seed, data),
+        provenance(settings, seed, (data, loaded.arrays)),
         table,
         members_tables.cluster_table(targets, fitted, members, cosmology, loaded.card),
         Run(loaded.card, cosmology, survey.columns, len(survey.table), cuts, notes, single, mock),

@@ -15,7 +15,7 @@ from outskirts.membership.model import Model
 from outskirts.membership.observed import Cluster, Members, Target, near_velocity
 from outskirts.membership.pairs import CLASSES
 from outskirts.membership.probabilities import class_probabilities, reach, scales
-from outskirts.report.members_figures import Pictures
+from outskirts.membership.record import Pictures
 
 MAX_POINTS = 6000
 _MAP_SHAPE = (81, 60)  # velocities, radii

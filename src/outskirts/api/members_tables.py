@@ -16,7 +16,6 @@ from outskirts.membership.observed import Cluster, Members, Target
 from outskirts.membership.pairs import CLASSES
 from outskirts.membership.sky import distance, rest_velocity
 
-_REDSHIFT_SLACK = 0.05  # beyond the range on which a class model was trained
 _UNITS = {"outskirts_radius": "Mpc", "outskirts_velocity": "km/s"}
 _CLUSTER_COLUMNS = {
     "name": (None, "The cluster's name"),
@@ -133,11 +132,11 @@ def _cluster_row(
 ) -> dict[str, object]:
     z, estimate = cluster.z, cluster.estimate
     flags = set(estimate.flags)
-    low, high = card.redshift_range or (0, np.inf)
-    if estimate.has_mass and not low - _REDSHIFT_SLACK <= z <= high + _REDSHIFT_SLACK:
+    if estimate.has_mass and not card.holds_at(z):
         flags.add("redshift_outside_calibration")
     r200c = cosmology.radius(10**estimate.log_m200c, z, "200c")
-    orbiting, infalling, _ = np.nansum(members.probabilities, axis=0, dtype=float)
+    counts = np.nansum(members.probabilities, axis=0, dtype=float)
+    orbiting, infalling, _ = counts if estimate.has_mass else np.full(len(CLASSES), np.nan)
     return {
         "ra": target.ra,
         "dec": target.dec,
@@ -153,7 +152,7 @@ def _cluster_row(
         ),
         **dict(zip(("r200c_p16", "r200c", "r200c_p84"), r200c, strict=True)),
         "mass_given": target.mass_given,
-        "n_members": round(orbiting + infalling),
+        "n_members": np.round(orbiting + infalling),
         "n_orbiting": orbiting,
         "n_infalling": infalling,
         "log_evidence": estimate.evidence,

@@ -87,7 +87,7 @@ def make_mock(
     n_starless = round(starless_density * box**3) if starless else 0
     counts = np.diff([*range(0, n_starless, _STARLESS_PER_CHUNK), n_starless]).tolist()
     for_universe, for_starless, for_trees = np.random.default_rng(seed).spawn(3)
-    with folder.staged(Path(out), overwrite) as stage:
+    with folder.staged(Path(out), "mock", overwrite) as stage:
         log.info("Making a mock universe %g Mpc on a side", box)
         universe = mock_universe.simulate(box, for_universe, tracks=trees)
         filler = mock_universe.starless(counts, box, for_starless)

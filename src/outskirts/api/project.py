@@ -114,10 +114,10 @@ def check_output(out: Path, overwrite: bool, table_format: TableFormat) -> None:
     if ending in ENDINGS:
         require(not out.is_dir(), f"{out} is a folder. Name another file.")
         require(overwrite or not out.exists(), f"{out} exists. Add --overwrite to replace it.")
-        folder.check_free(out.parent, overwrite=True)
+        folder.check_writable(out.parent)
         check_table_format("parquet" if ending == ".parquet" else table_format)
     else:
-        folder.check_free(out, overwrite)
+        folder.check_free(out, Projection.kind, overwrite)
         check_table_format(table_format)
 
 

@@ -10,8 +10,9 @@ import joblib
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from outskirts.errors import require
+from outskirts.errors import InputError, require
 from outskirts.formats import folder, store
+from outskirts.formats.atomic import atomic
 from outskirts.formats.tables import TableFormat, check_table_format, write_table
 from outskirts.progress import track
 from outskirts.report import style
@@ -86,8 +87,19 @@ class Result(ABC):
     ) -> Path:
         """Write ``result.h5``, the summary, tables, figures and report. Returns the report."""
         check_table_format(table_format)
-        with folder.staged(Path(out), overwrite) as stage:
-            self._write(stage, table_format)
+        failure = None
+        with folder.staged(Path(out), self.kind, overwrite) as stage:
+            self._write(stage)
+            try:
+                for name, table in self.tables().items():
+                    with atomic(stage / f"{name}.{table_format}") as partial:
+                        write_table(self._stamped(table), partial)
+            except InputError as error:
+                failure = error
+        require(
+            not failure,
+            f"{failure} All else is in {out}; outskirts.load_result(...).save(...) exports again.",
+        )
         return Path(out) / "report.html"
 
     @classmethod
@@ -95,11 +107,9 @@ class Result(ABC):
         """Open a saved run, given its folder or its ``result.h5``."""
         return store.read(result_file(path), cls.kind, cls)
 
-    def _write(self, stage: Path, table_format: TableFormat) -> None:
+    def _write(self, stage: Path) -> None:
         store.write(stage / folder.RESULT, self.kind, self)
         folder.write_summary(stage / folder.SUMMARY, self.summary())
-        for name, table in self.tables().items():
-            write_table(self._stamped(table), stage / f"{name}.{table_format}")
         page, images = self.page(), {}
         (stage / "figures").mkdir()
         for name, chart in track(page.charts.items(), "Drawing figures", len(page.charts)):

@@ -16,7 +16,7 @@ from outskirts.api.workers import on_cluster, on_threads
 from outskirts.boundary import findings, overview, study
 from outskirts.boundary.features import SETS, expand, lacking, offer
 from outskirts.boundary.findings import Convergence, Ratio
-from outskirts.boundary.labels import LabelRadius
+from outskirts.boundary.labels import LabelRadius, Labels
 from outskirts.boundary.layout import MASS_BINS, arrange, bin_clusters
 from outskirts.boundary.network import Recipe
 from outskirts.boundary.overview import Splashback
@@ -73,7 +73,7 @@ class StudyResult(Result):
             {"labels": scheme, "features": name, "rotating_folds": model.job.folds}
             | vars(model.scores)
             | {"slope": model.fit.slope, "slope_error": model.fit.slope_error}
-            | {"bins": store.to_plain(model.bins)}
+            | {"slope_reason": model.fit.reason, "bins": store.to_plain(model.bins)}
             for (scheme, name), model in findings.fiducial(self.outcomes).items()
         ]
         return {
@@ -97,6 +97,7 @@ def run_study(
     thresholds: Sequence[float] = study.THRESHOLDS,
     history: bool = True,
     splashback: str = "more15",
+    host_mass: float = 1e13,
     selection: Selection | None = None,
     mass_bins: Sequence[float] = MASS_BINS,
     recipe: Recipe = "converged",
@@ -124,8 +125,8 @@ def run_study(
         The label radii, and the outer thresholds in units of them, of the convergence test.
     history : bool
         Whether to use history labels too, if the run has trees.
-    splashback : str
-        The model of R_sp, as in `Labels`.
+    splashback, host_mass
+        The model of R_sp, and the host mass of history labels, as in `Labels`.
     scheduler : str, optional
         The address of a Dask scheduler whose workers are to do the training.
     """
@@ -157,7 +158,7 @@ def run_study(
         list(sets),
         radii,
         thresholds,
-        splashback=splashback,
+        base=Labels(splashback=splashback, host_mass=host_mass),
         history=not no_history,
         folds=recipe != "paper",
     )
@@ -171,6 +172,7 @@ def run_study(
         "thresholds": list(thresholds),
         "history": not no_history,
         "splashback": splashback,
+        "host_mass": host_mass,
         "selection": selection,
         "mass_bins": list(mass_bins),
         "recipe": recipe,
@@ -187,7 +189,7 @@ def run_study(
         outcomes = _outcomes(work, train, checkpoints)
         return StudyResult(
             provenance=made,
-            data=Data.of(sample.catalogue),
+            data=Data.of(sample.catalogue, recipe),
             outcomes=outcomes,
             convergence=findings.convergence(outcomes),
             ratios=findings.ratios(outcomes),

@@ -12,7 +12,7 @@ from outskirts.api.evaluate import evaluation_numbers, evaluation_tables, sample
 from outskirts.api.result import Result, count_jobs, provenance
 from outskirts.formats import store
 from outskirts.formats.pairs import read_pairs
-from outskirts.formats.tables import TableFormat, TableSource
+from outskirts.formats.tables import TableSource
 from outskirts.membership import training
 from outskirts.membership.evaluation import Evaluation, evaluate
 from outskirts.membership.features import parse_features
@@ -46,8 +46,8 @@ class TrainResult(Result):
     def _numbers(self) -> dict[str, Any]:
         return evaluation_numbers(self.model.card, self.evaluation, self.cautions)
 
-    def _write(self, stage: Path, table_format: TableFormat) -> None:
-        super()._write(stage, table_format)
+    def _write(self, stage: Path) -> None:
+        super()._write(stage)
         store.write(stage / models.MODEL_FILE, models.KIND, self.model)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from outskirts.boundary import ensemble, overview, profiles, radius
 from outskirts.boundary.ensemble import Scores
 from outskirts.boundary.labels import CLUSTER, FIELD
-from outskirts.boundary.layout import Layout
+from outskirts.boundary.layout import LOG_EDGES, Layout
 from outskirts.boundary.null import NullTest, null_test
 from outskirts.boundary.overview import PropertyMap, Splashback
 from outskirts.boundary.profiles import Profiles
@@ -29,6 +29,8 @@ class Analysis:
     profiles: Profiles
     first_crossings: np.ndarray
     null: NullTest
+    log_radius_edges: np.ndarray  # of ``properties`` and ``logit_counts``
+    logit_edges: np.ndarray
     properties: dict[str, PropertyMap]
     logit_counts: np.ndarray
     splashback: Splashback
@@ -85,6 +87,8 @@ def analyse(
         profiles=profiles.stack(layout, mean),
         first_crossings=profiles.first_crossings(layout, mean),
         null=null_test(layout, mean, radii, seed),
+        log_radius_edges=LOG_EDGES,
+        logit_edges=overview.LOGIT_EDGES,
         properties=overview.property_maps(sample),
         logit_counts=overview.logit_counts(sample.radius, mean),
         splashback=overview.splashback(catalogue.simulation, layout.bins.edges),

@@ -10,9 +10,6 @@ from outskirts.boundary.layout import MAX_RADIUS, Layout, arrange
 from outskirts.boundary.profiles import Profiles
 from outskirts.boundary.radius import Estimate
 from outskirts.boundary.sample import Sample
-from outskirts.catalogue import periodic
-from outskirts.catalogue.cosmology import circular_velocity
-from outskirts.errors import require
 
 NAMES = ("orbiting", "infalling")
 ORBITING, INFALLING, UNKNOWN = 0, 1, -1
@@ -21,6 +18,15 @@ FEWEST_IN_ZONE = 20  # galaxies of each class
 SIGNIFICANT = 0.01
 RESOLVED = 0.9  # a separation above which the two classes hardly overlap
 LOGIT_EDGES = np.linspace(-12, 12, 41)
+
+
+@dataclass(frozen=True)
+class Orbits:
+    """Each galaxy's index into `NAMES`, or `UNKNOWN`, and whether from trees or a classifier."""
+
+    classes: np.ndarray
+    source: str
+    cautions: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -40,10 +46,11 @@ class Mixture:
 
     ``separation`` is the chance that an infalling galaxy looks more field-like than an orbiting
     one at the same radius and in the same mass bin. The null shuffles the classes among those.
-    ``logit_counts`` (classes, `LOGIT_EDGES`) are the zone's histograms.
+    ``logit_counts`` (classes, ``logit_edges``) are the zone's histograms.
     """
 
     verdict: str
+    logit_edges: np.ndarray
     logit_counts: np.ndarray
     separation: float = np.nan
     separation_error: float = np.nan
@@ -63,40 +70,17 @@ class ByOrbit:
     mixture: Mixture
 
 
-def phase_space(sample: Sample) -> dict[str, np.ndarray]:
-    """Each galaxy's 3D radius in R200m and physical radial velocity in v_c."""
-    simulation, galaxies, clusters = (
-        sample.catalogue.simulation,
-        sample.catalogue.galaxies,
-        sample.catalogue.clusters,
-    )
-    require(
-        "velocity" in galaxies and "velocity" in clusters,
-        "Orbit classes need merger trees, or else the velocity vectors of both galaxies and "
-        "haloes. Add velocity to the catalogue's description.",
-    )
-    centre = clusters["position"][sample.cluster]
-    offset = periodic.separation(galaxies["position"], centre, simulation.box_size)
-    offset *= simulation.scale_factor
-    motion = galaxies["velocity"] - clusters["velocity"][sample.cluster]
-    motion += simulation.cosmology.hubble(simulation.redshift) * offset
-    outward = np.sum(motion * offset, axis=1) / np.maximum(np.linalg.norm(offset, axis=1), 1e-9)
-    vc = circular_velocity(sample.m200m, sample.r200m)[sample.cluster]
-    return {"r3d": sample.radius, "vr": outward / vc}
-
-
 def split_by_orbit(
     sample: Sample,
     layout: Layout,
     logits: np.ndarray,
     radii: radius.Radii,
-    orbit: np.ndarray,
-    source: str,
+    orbits: Orbits,
     seed: int,
 ) -> ByOrbit:
-    """Measure each class apart, from ``logits`` (repeats, galaxies) and the classes ``orbit``."""
+    """Measure each class apart, from ``logits`` (repeats, galaxies)."""
     near = (sample.radius > 0) & (sample.radius < MAX_RADIUS)
-    orbit = np.where(near, orbit, UNKNOWN).astype(np.int8)
+    orbit = np.where(near, orbits.classes, UNKNOWN).astype(np.int8)
     classes = {
         name: _class_profile(
             arrange(layout.bins, sample.cluster, sample.radius, orbit == k), logits, radii
@@ -109,7 +93,7 @@ def split_by_orbit(
     stratum = null.rings(np.log10(sample.radius[zone])) * len(layout.bins) + mass_bin[zone]
     weights = layout.bins.counts, sample.cluster[zone]
     mixture = _mixture(logits[:, zone], orbit[zone] == INFALLING, stratum, *weights, seed)
-    return ByOrbit(source, orbit, int(np.sum(near & (orbit == UNKNOWN))), classes, mixture)
+    return ByOrbit(orbits.source, orbit, int(np.sum(near & (orbit == UNKNOWN))), classes, mixture)
 
 
 def _class_profile(layout: Layout, logits: np.ndarray, pooled: radius.Radii) -> ClassProfile:
@@ -150,13 +134,14 @@ def _mixture(
     groups = [rows for rows in groups if 0 < infalling[rows].sum() < len(rows)]
     comparable = np.sum([np.bincount(infalling[rows]) for rows in groups], axis=0)
     if np.min(comparable) < FEWEST_IN_ZONE:
-        return Mixture("untested", histograms)
+        return Mixture("untested", LOGIT_EDGES, histograms)
     draws = _separation(mean, infalling, groups, counts, cluster)
     repeats = [_separation(row, infalling, groups, counts[:, :1], cluster)[0] for row in logits]
     estimate = Estimate(draws[None], np.array([repeats]))
     chance = _shuffled_separations(mean, infalling, stratum, groups, seed)
     found = Mixture(
         verdict="unresolved",
+        logit_edges=LOGIT_EDGES,
         logit_counts=histograms,
         separation=float(draws[0]),
         separation_error=float(estimate.error[0]),

@@ -80,32 +80,22 @@ def train_member(
     return Member(split, scalers, train_network(x, labels, cluster, split, recipe, seed))
 
 
-def held_out_logits(
+def predict(
     members: Sequence[Member], values: Values, cluster: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Logits (repeats, galaxies) on the training catalogue, and which galaxies were held out.
+    """Logits (repeats, galaxies), and which galaxies they hold out.
 
-    With rotating folds, each comes from the network that tested the galaxy's cluster. A single
-    network, as in the paper, gives them all, and only its test clusters count as held out.
+    ``cluster`` is each galaxy's row in the splits, or -1 if its cluster is new. Its logit is the
+    mean of a repeat's networks that never saw it. The paper's single network gives every logit.
     """
-    if len(members) == 1:
-        return logits_elsewhere(members, values), members[0].split.roles[cluster] == TEST
-    logits = np.empty((members[-1].split.repeat + 1, len(cluster)))
+    total, votes = np.zeros((2, members[-1].split.repeat + 1, len(cluster)))
     for member in members:
-        rows = np.flatnonzero(member.split.roles[cluster] == TEST)
+        unseen = (cluster < 0) | (member.split.roles[cluster] == TEST)
+        rows = np.flatnonzero(unseen | (len(members) == 1))
         x = features.inputs(member.scalers, {name: values[name][rows] for name in member.scalers})
-        logits[member.split.repeat, rows] = network.predict(member.network, x)
-    return logits, np.ones(len(cluster), bool)
-
-
-def logits_elsewhere(members: Sequence[Member], values: Values) -> np.ndarray:
-    """Logits (repeats, galaxies) on another catalogue: the mean over each repeat's networks."""
-    repeats = members[-1].split.repeat + 1
-    logits = np.zeros((repeats, len(next(iter(values.values())))))
-    for member in members:
-        x = features.inputs(member.scalers, values)
-        logits[member.split.repeat] += network.predict(member.network, x)
-    return logits * repeats / len(members)
+        total[member.split.repeat, rows] += network.predict(member.network, x)
+        votes[member.split.repeat, rows] += 1
+    return total / votes, unseen | (len(members) > 1)
 
 
 def share_outside_training(member: Member, values: Values) -> dict[str, float]:

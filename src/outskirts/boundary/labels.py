@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from outskirts.boundary.sample import Sample
-from outskirts.catalogue.haloes import convert_mass, splashback_ratio
+from outskirts.catalogue.haloes import check_splashback_model, convert_mass, splashback_ratio
 from outskirts.errors import InputError, require
 
 CLUSTER, FIELD, UNLABELLED = 0, 1, -1
@@ -53,6 +53,10 @@ class Labels:
             0 < self.inner <= self.outer,
             f"The thresholds must satisfy 0 < inner <= outer, not {self.inner} and {self.outer}.",
         )
+        require(
+            1e9 < self.host_mass < 1e16, f"Give the host mass in Msun, not as {self.host_mass:g}."
+        )
+        check_splashback_model(self.splashback)
 
     @property
     def column(self) -> str:

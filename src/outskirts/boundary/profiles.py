@@ -15,8 +15,9 @@ _NEAR = np.log10(MAX_RADIUS) > LOG_CENTRES
 
 @dataclass(frozen=True)
 class Profiles:
-    """Arrays of shape (mass bins, radial bins), at the radii ``10**LOG_CENTRES``."""
+    """Arrays of shape (mass bins, radial bins), at the radii ``10**log_radius``."""
 
+    log_radius: np.ndarray
     n_clusters: np.ndarray
     median: np.ndarray
     p16: np.ndarray
@@ -35,7 +36,7 @@ def stack(layout: Layout, logits: np.ndarray) -> Profiles:
     levels = np.full((3, *counts.shape), np.nan)
     for index, ring in np.argwhere(counts):
         levels[:, index, ring] = np.quantile(cells[layout.stacks[index][ring]], [0.5, 0.16, 0.84])
-    return Profiles(counts, *levels)
+    return Profiles(LOG_CENTRES, counts, *levels)
 
 
 def stacked_crossings(

@@ -47,6 +47,12 @@ class PowerLaw:
     fixed_chi2: float = np.nan
     n_bins: int = 0
 
+    @property
+    def reason(self) -> str | None:
+        """Why there is no slope, if so."""
+        lacking = "fewer than two mass bins have a radius, or their resamplings lack one"
+        return lacking if np.isnan(self.slope) else None
+
 
 @dataclass(frozen=True)
 class Estimate:

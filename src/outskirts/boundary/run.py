@@ -2,13 +2,22 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from outskirts.boundary.ensemble import Member
 from outskirts.boundary.labels import Labels
 from outskirts.boundary.network import Recipe
 from outskirts.boundary.profiles import Profiles
 from outskirts.boundary.radius import MassBin, PowerLaw
+from outskirts.catalogue import periodic
 from outskirts.catalogue.catalogue import Catalogue
 from outskirts.catalogue.simulation import Cut, Simulation
+
+_PAPER_RECIPE = (
+    "The paper's recipe uses one split and seed, so the errors are too small; in a box smaller "
+    "than TNG300 it also stops before the network has converged."
+)
+_SAME_CLUSTER = 0.05  # comoving Mpc
 
 
 @dataclass(frozen=True)
@@ -23,26 +32,33 @@ class Data:
     cautions: tuple[str, ...]
 
     @classmethod
-    def of(cls, catalogue: Catalogue, *more_cautions: str) -> "Data":
+    def of(cls, catalogue: Catalogue, recipe: Recipe, *more_cautions: str) -> "Data":
         sizes = len(catalogue.galaxies["id"]), len(catalogue.clusters["id"])
         cautions = (*catalogue.cautions, *more_cautions)
+        cautions += (_PAPER_RECIPE,) if recipe == "paper" else ()
         return cls(catalogue.simulation, *sizes, catalogue.cuts, catalogue.notes, cautions)
 
 
 @dataclass(frozen=True)
 class Training:
-    """Networks, and how they were trained. ``clusters`` is a fingerprint of the training ones."""
+    """Networks, and how they were trained. ``centres`` are those of the splits' clusters."""
 
     members: tuple[Member, ...]
     labels: Labels
     recipe: Recipe
     simulation: Simulation
-    clusters: str
+    centres: np.ndarray
     notes: tuple[str, ...]
 
     @property
     def features(self) -> tuple[str, ...]:
         return tuple(self.members[0].scalers)
+
+    def recognise(self, catalogue: Catalogue) -> np.ndarray:
+        """For each cluster of a catalogue, its row in the splits, or -1 if it is new."""
+        box = catalogue.simulation.box_size
+        distance, row = periodic.nearest(catalogue.clusters["position"], self.centres, box)
+        return np.where(distance < _SAME_CLUSTER, row, -1)
 
 
 @dataclass(frozen=True)
@@ -54,7 +70,10 @@ class Digest:
     mock: bool
     features: tuple[str, ...]
     labels: str
-    cuts: str
+    selection: dict[str, float]
+    recipe: Recipe
+    trained_on: str | None  # another run's data, if the networks come from one
+    cautions: tuple[str, ...]
     auroc: float
     bins: tuple[MassBin, ...]
     fit: PowerLaw

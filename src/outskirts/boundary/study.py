@@ -16,7 +16,6 @@ from outskirts.boundary.splits import TEST, Split
 from outskirts.errors import InputError
 
 THRESHOLDS = tuple(k / 10 for k in range(10, 51))
-FIDUCIAL = Labels()
 
 
 @dataclass(frozen=True)
@@ -73,12 +72,11 @@ def plan(
     radii: Sequence[LabelRadius],
     thresholds: Sequence[float],
     *,
-    splashback: str,
+    base: Labels,
     history: bool,
     folds: bool,
 ) -> list[Job]:
     """Every job, the long ones first. The fiducial models are in even the narrowest grid."""
-    base = replace(FIDUCIAL, splashback=splashback)
     fiducial = [base, *([replace(base, scheme="history")] if history else [])]
     grid = [replace(base, radius=r, outer=float(outer)) for r in radii for outer in thresholds]
     one_one = [replace(base, radius=r, inner=1.0, outer=1.0) for r in radii]
@@ -145,4 +143,4 @@ def _on_folds(job: Job, labels: np.ndarray, shared: Shared) -> Trained:
         ensemble.train_member(values, labels, cluster, split, shared.recipe, shared.seed)
         for split in shared.folds
     ]
-    return [m.network for m in members], *ensemble.held_out_logits(members, values, cluster)
+    return [m.network for m in members], *ensemble.predict(members, values, cluster)

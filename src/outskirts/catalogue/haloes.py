@@ -66,6 +66,15 @@ def convert_mass(
     return mass * 10 ** np.interp(log_mass, relation[given], relation[wanted] - relation[given])
 
 
+def check_splashback_model(model: str) -> None:
+    """Colossus would answer some other names with nonsense."""
+    require(
+        re.fullmatch(r"more15|diemer20:(mean|p[5-8]\d|p90)", model),
+        f"Unknown splashback model {model!r}. Choose more15, diemer20:mean, or a percentile of "
+        "the apocentres from diemer20:p50 to diemer20:p90.",
+    )
+
+
 def splashback_ratio(
     m200m: np.ndarray, z: float, cosmology: Cosmology, model: str = "more15"
 ) -> np.ndarray:
@@ -73,11 +82,7 @@ def splashback_ratio(
 
     The model is ``more15`` (its median), ``diemer20:mean``, or ``diemer20:p50`` to ``:p90``.
     """
-    require(
-        re.fullmatch(r"more15|diemer20:(mean|p[5-8]\d|p90)", model),
-        f"Unknown splashback model {model!r}. Choose more15, diemer20:mean, or a percentile of "
-        "the apocentres from diemer20:p50 to diemer20:p90.",
-    )
+    check_splashback_model(model)
     name, _, definition = model.partition(":")
     rspdef = f"sp-apr-{definition.replace('mean', 'mn')}" if definition else None
     z = max(float(z), 0.0)  # a rounded last snapshot can be slightly negative

@@ -76,6 +76,15 @@ class Snapshot:
         """The 3D distance of each pair, in R200m."""
         return np.linalg.norm(self.offset(cluster, galaxy), axis=1) / self.r200m[cluster]
 
+    def radial_velocity(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
+        """The outward velocity of each pair, with the Hubble flow, in v_c; 0 at the centre."""
+        offset = self.offset(cluster, galaxy)
+        motion = (
+            self.hubble * offset + self.galaxies.velocity[galaxy] - self.clusters.velocity[cluster]
+        )
+        distance = np.maximum(np.linalg.norm(offset, axis=1), 1e-12)
+        return np.einsum("ij,ij->i", motion, offset) / distance / self.vc[cluster]
+
     def neighbours(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
         """Cluster and galaxy rows of all pairs within ``reach`` R200m."""
         cluster, galaxy = zip(*self.pairs_within(reach * self.r200m), strict=True)

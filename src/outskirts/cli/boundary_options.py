@@ -20,6 +20,9 @@ Repeats = Annotated[int, typer.Option(min=2, help="How often to deal the seven f
 Splashback = Annotated[
     str, typer.Option(metavar="MODEL", help="R_sp: more15, diemer20:mean or diemer20:p50 to p90.")
 ]
+HostMass = Annotated[
+    float, typer.Option(metavar="MSUN", help="By history, cluster galaxies had a host above this.")
+]
 Trees = Annotated[
     Path | None, typer.Option(metavar="DIR", help="SubLink trees, if not in postprocessing.")
 ]

@@ -25,13 +25,17 @@ TableFormat = Annotated[
 
 
 def run(
-    compute: Callable[[], "Result"], out: Path, overwrite: bool, table_format: TableFormat
+    kind: str,
+    compute: Callable[[], "Result"],
+    out: Path,
+    overwrite: bool,
+    table_format: TableFormat,
 ) -> None:
     """Check that the output can be written, then compute, save, and print the answer."""
     from outskirts.formats.folder import check_free
     from outskirts.formats.tables import check_table_format
 
-    check_free(out, overwrite)
+    check_free(out, kind, overwrite)
     check_table_format(table_format)
     result = compute()
     report = result.save(out, overwrite=overwrite, table_format=table_format)

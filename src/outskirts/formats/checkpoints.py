@@ -36,7 +36,7 @@ class Checkpoints:
 
 def check_resumable(out: Path, overwrite: bool) -> None:
     """Refuse a folder that is in use, unless it holds an unfinished run."""
-    folder.check_free(out, overwrite or (out / _FOLDER / _IDENTITY).exists())
+    folder.check_free(out, "study", overwrite or (out / _FOLDER / _IDENTITY).exists())
 
 
 @contextmanager
@@ -48,14 +48,14 @@ def resuming(out: Path, identity: dict[str, str], overwrite: bool) -> Iterator[C
         stored = store.read(path / _IDENTITY, _KIND, dict) if (path / _IDENTITY).exists() else {}
         if stored != identity:
             changed = [name for name in identity if stored.get(name) != identity[name]]
+            pieces = [file for file in path.glob("[!.]*.h5") if file.name != _IDENTITY]
             require(
-                overwrite or not stored,
+                overwrite or not (stored and pieces),
                 f"{out} holds an unfinished run that differs in: {', '.join(changed)}. Repeat the "
                 "first command to finish it, name another folder, or discard it with --overwrite.",
             )
-            for file in path.glob("*.h5"):
-                if file.name != _IDENTITY:  # replaced last, so no stale piece can outlive it
-                    file.unlink()
+            for file in pieces:  # first, so that none outlives the identity that it had
+                file.unlink()
             store.write(path / _IDENTITY, _KIND, identity)
         for leftover in out.glob(".partial-*"):
             shutil.rmtree(leftover, ignore_errors=True)

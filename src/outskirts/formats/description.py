@@ -127,6 +127,7 @@ def _section(
                 factor = _factor(entry.get("unit"), units[name], simulation)
                 columns[name] = _numbers(table, names, name) * factor
             else:
+                require(len(names) == 1, "It takes one column.")
                 columns[name] = _as_stored(table, names[0], is_id=name == "id")
         except InputError as error:
             raise InputError(f"{where}: {error}") from error

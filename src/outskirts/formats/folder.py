@@ -15,20 +15,29 @@ from outskirts.errors import InputError, require
 
 RESULT = "result.h5"
 SUMMARY = "summary.json"
-MANIFEST = ".outskirts-files"  # what we wrote here, and so all that we may ever replace
+MANIFEST = ".outskirts-files"  # the kind of run, then what it wrote: all that we may replace
 
 
-def check_free(folder: Path, overwrite: bool) -> None:
+def check_free(folder: Path, kind: str, overwrite: bool) -> None:
     """Refuse a folder that is in use or cannot be written. Call it before long work."""
-    require(not folder.is_file(), f"{folder} is a file. Name a folder for the output.")
+    check_writable(folder)
+    earlier, files = _written_before(folder)
+    require(
+        earlier == kind or not any((folder / name).exists() for name in files),
+        f"{folder} holds the output of {earlier}, which {kind} never replaces. Name another.",
+    )
     in_use = folder.is_dir() and any(not p.name.startswith(".") for p in folder.iterdir())
     require(
         overwrite or not in_use,
         f"{folder} is not empty. Name another folder, or add --overwrite to replace what "
         "Outskirts wrote there.",
     )
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse a folder that cannot be made or written in."""
     existing = next(p for p in (folder, *folder.absolute().parents) if p.exists())
-    require(existing.is_dir(), f"{existing} is a file, so {folder} cannot be made.")
+    require(existing.is_dir(), f"{existing} is a file. Name a folder for the output.")
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
@@ -37,27 +46,27 @@ def check_free(folder: Path, overwrite: bool) -> None:
 
 
 @contextmanager
-def staged(folder: Path, overwrite: bool) -> Iterator[Path]:
+def staged(folder: Path, kind: str, overwrite: bool) -> Iterator[Path]:
     """Yield an empty folder to fill. On success its files replace the earlier run's."""
-    check_free(folder, overwrite)
+    check_free(folder, kind, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
         stage = Path(scratch)
         yield stage
-        new, old = _files(stage), _written_before(folder)
+        new, old = _files(stage), _written_before(folder)[1]
         foreign = sorted(name for name in new - old if (folder / name).exists())
         require(
             not foreign,
             f"{folder} holds {', '.join(foreign)}, which Outskirts did not write and will not "
             "replace. Name another folder.",
         )
-        _record(new | old, stage, folder)
+        _record(kind, new | old, stage, folder)
         for name in old:
             (folder / name).unlink(missing_ok=True)
         for name in sorted(new, key=lambda name: name == RESULT):  # a result marks a whole run
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (stage / name).replace(folder / name)
-        _record(new, stage, folder)
+        _record(kind, new, stage, folder)
 
 
 @contextmanager
@@ -92,13 +101,13 @@ def _files(folder: Path) -> set[str]:
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
 
 
-def _written_before(folder: Path) -> set[str]:
+def _written_before(folder: Path) -> tuple[str, set[str]]:
     manifest = folder / MANIFEST
-    names = manifest.read_text("utf-8").splitlines() if manifest.exists() else []
+    kind, *names = manifest.read_text("utf-8").split("\n") if manifest.exists() else [""]
     inside = folder.resolve()
-    return {name for name in names if inside in (folder / name).resolve().parents}
+    return kind, {name for name in names if inside in (folder / name).resolve().parents}
 
 
-def _record(names: set[str], stage: Path, folder: Path) -> None:
-    (stage / MANIFEST).write_text("\n".join(sorted(names)), "utf-8")
+def _record(kind: str, names: set[str], stage: Path, folder: Path) -> None:
+    (stage / MANIFEST).write_text("\n".join([kind, *sorted(names)]), "utf-8")
     (stage / MANIFEST).replace(folder / MANIFEST)

@@ -21,6 +21,7 @@ from astropy.table import Column, MaskedColumn, Table
 
 from outskirts.errors import InputError, require
 from outskirts.formats.atomic import atomic
+from outskirts.formats.folder import strict
 
 T = TypeVar("T")
 
@@ -101,7 +102,8 @@ def _opened(path: Path) -> Iterator[h5py.File]:
 
 def _pack(node: Any, file: h5py.File, place: str) -> Any:
     if isinstance(node, Table):
-        return {"$table": [_pack_column(c, file, f"{place}/{i}") for i, c in _columns(node)]}
+        columns = [_pack_column(c, file, f"{place}/{i}") for i, c in _columns(node)]
+        return {"$table": columns, "meta": json.dumps(strict(dict(node.meta)), default=str)}
     if isinstance(node, np.ndarray):
         text = node.dtype.kind in "UO"
         values = np.strings.encode(node.astype(str), "utf-8") if text else node
@@ -136,7 +138,8 @@ def _unpack(node: dict[str, Any], file: h5py.File) -> Any:
         values = file[node["$array"]][...]
         return np.strings.decode(values, "utf-8") if node["text"] else values
     if "$table" in node:
-        return Table([_unpack_column(**column) for column in node["$table"]], copy=False)
+        columns = [_unpack_column(**column) for column in node["$table"]]
+        return Table(columns, meta=json.loads(node["meta"]), copy=False)
     return node
 
 

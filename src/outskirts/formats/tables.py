@@ -99,10 +99,10 @@ def write_table(table: Table, path: Path) -> None:
             ready.write(path, format="ascii.ecsv" if ending == "ecsv" else ending)
     except (ValueError, TypeError, units.UnitsError, fits.VerifyError) as error:
         raise InputError(
-            f"Cannot write {path.name}: {str(error).rstrip('.')}. Choose another table format."
+            f"Cannot write {ending}: {str(error).rstrip('.')}. Choose another table format."
         ) from error
     for warning in caught:
-        log.warning("%s: %s", path.name, warning.message)
+        log.warning("%s", warning.message)
 
 
 def _scalar_column(table: Table, name: str) -> Column:

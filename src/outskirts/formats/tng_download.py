@@ -15,7 +15,7 @@ import h5py
 from outskirts.errors import InputError, require
 from outskirts.formats import tng_api
 from outskirts.formats.atomic import atomic
-from outskirts.formats.folder import check_free, claimed
+from outskirts.formats.folder import check_writable, claimed
 from outskirts.formats.subfind import GROUP_FIELDS, SLAB_ROWS, SUBHALO_FIELDS
 from outskirts.formats.tng_api import Session
 from outskirts.progress import log
@@ -41,7 +41,7 @@ class Remote:
 
 def check_folder(folder: Path, simulation: str) -> None:
     """Refuse any folder but an empty one or an earlier download of this simulation."""
-    check_free(folder, overwrite=True)
+    check_writable(folder)
     record = folder / RECORD
     if not record.exists():
         require(

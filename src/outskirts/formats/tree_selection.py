@@ -38,7 +38,7 @@ class TreeSelection:
         for name in ("min_cluster_mass", "min_peak_mass", "min_stellar_mass"):
             mass = getattr(self, name)
             require(
-                mass is None or mass == 0 or 1e5 <= mass <= 1e17,
+                mass is None or mass == 0 or 1e4 <= mass <= 1e17,
                 f"{name} = {mass} must be a mass in Msun, such as 1e12, not its logarithm.",
             )
 

@@ -1,11 +1,11 @@
-"""Units as simulators write them: Astropy's, plus ``ckpc``, ``cMpc`` and little ``h``."""
+"""Units as simulators write them: Astropy's, with comoving or physical lengths and little ``h``."""
 
 import re
 import warnings
 
 from astropy import units
 
-from outskirts.errors import InputError
+from outskirts.errors import InputError, require
 
 
 def conversion(given: str, wanted: str, *, h: float, scale_factor: float, where: str) -> float:
@@ -14,6 +14,8 @@ def conversion(given: str, wanted: str, *, h: float, scale_factor: float, where:
         units.def_unit("littleh", h * units.dimensionless_unscaled),
         units.def_unit("ckpc", scale_factor * units.kpc),
         units.def_unit("cMpc", scale_factor * units.Mpc),
+        units.def_unit("pkpc", units.kpc),
+        units.def_unit("pMpc", units.Mpc),
     ]
     text = re.sub(r"(?<![A-Za-z_])h(?![A-Za-z_])", "littleh", given)  # Astropy's h is the hour
     with units.add_enabled_units(extra), warnings.catch_warnings():
@@ -30,4 +32,10 @@ def conversion(given: str, wanted: str, *, h: float, scale_factor: float, where:
                 f'{where}: the unit "{given}" is not a multiple of "{wanted or 1}". '
                 "Give the linear quantity and its unit."
             )
+        # Simulators often write Mpc/h and mean comoving, and no check of positions could tell.
+        require(
+            wanted != "cMpc" or scale_factor > 0.99 or re.search("[cp][kM]pc", given),
+            f'{where}: at this redshift "{given}" is ambiguous. Write ckpc or cMpc if it is '
+            "comoving, and pkpc or pMpc if it is physical.",
+        )
         return float(unit.to(wanted))

@@ -12,6 +12,8 @@ from outskirts.membership.features import RADII
 from outskirts.membership.pairs import BACKGROUND, CLASSES, Scales
 from outskirts.membership.scores import Scores
 
+_REDSHIFT_SLACK = 0.05
+
 FLAGS = {
     "missing_value": "A feature is missing or infinite. There are no probabilities.",
     "beyond_radius": "Farther out than the model was trained. There are no probabilities.",
@@ -48,6 +50,11 @@ class Card:
     def max_radius(self) -> float:
         """The largest trained radius, in the model's scales."""
         return self.ranges[self.features[0]][1]
+
+    def holds_at(self, z: float) -> bool:
+        """Whether this redshift is in the trained range or close to it, or the range is unknown."""
+        low, high = self.redshift_range or (0, np.inf)
+        return low - _REDSHIFT_SLACK <= z <= high + _REDSHIFT_SLACK
 
 
 @dataclass(frozen=True, repr=False, eq=False)

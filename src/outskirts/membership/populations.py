@@ -3,20 +3,6 @@
 If the property does not depend on position within a class, a galaxy with class probabilities p
 draws it from the mixture ``sum_k p_k f_k``. Its expected value, and its chance of falling in any
 bin, are then linear in p, so least squares on p gives every class's mean and histogram at once.
-
-Give one row per galaxy-cluster pair, with NaN probabilities where a pair has none. Give only pairs
-that are near in velocity: galaxies at quite another redshift are unlike the interlopers that are
-confused with members, and would bias the correction::
-
-    found, refined = fit_populations(
-        "ssfr", probabilities, cluster, numeric_column(table, "ssfr")[input_row],
-        galaxy=input_row, weight=weight, seed=seed,
-    )
-
-``found`` can be stored; ``found.summary()`` is ``populations[name]`` in ``summary.json``,
-``found.left_out`` counts the pairs not used, and ``found.means()`` and ``found.distributions()``
-are the columns of two tables. ``refined`` has the shape of ``probabilities``. For the report, see
-``report.populations``: ``answer(found)`` and ``section(found)``.
 """
 
 from collections.abc import Sequence
@@ -145,6 +131,9 @@ def fit_populations(
 ) -> tuple[Populations, np.ndarray]:
     """The classes' distributions, and the probabilities refined by each galaxy's own value.
 
+    Give a row per galaxy-cluster pair, and only pairs that are near in velocity: galaxies at quite
+    another redshift are unlike the interlopers that are confused with members.
+
     A ``galaxy`` under several clusters counts once, where it is least likely to be background.
     Its other pairs, and those with no value, keep their probabilities. ``mass_edges`` are in the
     terms of ``stellar_mass``, be that a mass or its logarithm.
@@ -255,7 +244,8 @@ def _unmix(
     rng: np.random.Generator,
 ) -> dict[str, Population]:
     def unknown(effective: float, reason: str) -> Population:
-        return Population(np.nan, np.nan, *np.full((2, n_bins), np.nan), effective, reason)
+        blank = np.full(n_bins, np.nan)
+        return Population(np.nan, np.nan, blank, blank, effective, reason)
 
     if len(x) < MIN_EFFECTIVE:
         return dict.fromkeys(CLASSES, unknown(0.0, f"Only {len(x)} galaxies have a value."))

@@ -25,15 +25,10 @@ def infall_profile(snapshot: Snapshot) -> InfallProfile:
     n_bins = round(REACH / BIN_WIDTH)
     total, count = np.zeros(n_bins), np.zeros(n_bins, np.int64)
     for cluster, galaxy in snapshot.pairs_within(REACH * snapshot.r200m):
-        offset = snapshot.offset(cluster, galaxy)
-        motion = snapshot.hubble * offset + snapshot.galaxies.velocity[galaxy]
-        motion -= snapshot.clusters.velocity[cluster]
-        distance = np.linalg.norm(offset, axis=1)
-        r = distance / snapshot.r200m[cluster]
+        r = snapshot.distance(cluster, galaxy)
         used = (r > CENTRAL) & (r < REACH)
-        outward = np.einsum("ij,ij->i", motion, offset)[used] / distance[used]
         bins = (r[used] / BIN_WIDTH).astype(int)
-        total += np.bincount(bins, outward / snapshot.vc[cluster[used]], n_bins)
+        total += np.bincount(bins, snapshot.radial_velocity(cluster[used], galaxy[used]), n_bins)
         count += np.bincount(bins, minlength=n_bins)
     mean = np.divide(total, count, out=np.full(n_bins, np.nan), where=count >= MIN_PAIRS)
     return InfallProfile(BIN_WIDTH * (np.arange(n_bins) + 0.5), mean, count)

@@ -58,13 +58,6 @@ def boundary_page(
         *plots.label_counts_beside_paper(data, {labels.scheme: analysis.label_counts}),
         *map(Caution, data.cautions),
     ]
-    if one_split:
-        answer.append(
-            Caution(
-                "The paper's recipe uses one split and seed, so the errors are too small; in a box "
-                "smaller than TNG300 it also stops before the network has converged."
-            )
-        )
     sections = [
         Section("The transition", _transition(analysis)),
         Section("Slope and scatter, against chance", _null(analysis)),
@@ -183,7 +176,7 @@ def _paper(training: Training, analysis: Analysis) -> list[Block]:
             f"r0 at {plots.bin_name(row)}",
             with_error(row.r0, row.r0_error),
             number(first if np.isfinite(row.r0) else None),
-            published.RADII.get(row.log_mass_low, MISSING),
+            published.RADII.get((row.log_mass_low, row.log_mass_high), MISSING),
         ]
         for row, first in zip(analysis.radii.bins, analysis.first_crossings, strict=True)
     ]

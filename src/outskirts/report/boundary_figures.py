@@ -11,8 +11,6 @@ from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from outskirts.boundary import published
 from outskirts.boundary.analysis import Analysis
-from outskirts.boundary.layout import LOG_CENTRES, LOG_EDGES
-from outskirts.boundary.overview import LOGIT_EDGES
 from outskirts.boundary.radius import PIVOT
 from outskirts.boundary.run import Training
 from outskirts.report import radius_plots as plots
@@ -111,9 +109,9 @@ def power_law(analysis: Analysis) -> Figure:
 def logit_ranges(analysis: Analysis) -> Figure:
     figure, (axes,) = panels()
     colours = matplotlib.colormaps["viridis"]
-    norm = BoundaryNorm(LOGIT_EDGES, colours.N, extend="both")
+    norm = BoundaryNorm(analysis.logit_edges, colours.N, extend="both")
     n_ranges = len(analysis.logit_counts)
-    radius = 10 ** LOG_EDGES[1::2]  # of pairs of radial bins
+    radius = 10 ** analysis.log_radius_edges[1::2]  # of pairs of radial bins
     for index, counts in enumerate(analysis.logit_counts.reshape(n_ranges, -1, 2).sum(axis=2)):
         if counts.sum() >= 30:
             bold = index in (0, n_ranges // 2, n_ranges - 1)
@@ -133,7 +131,8 @@ def logit_ranges(analysis: Analysis) -> Figure:
 
 
 def properties(analysis: Analysis) -> Figure:
-    maps = analysis.properties
+    maps, rings = analysis.properties, 10**analysis.log_radius_edges
+    radius = np.sqrt(rings[1:] * rings[:-1])
     columns = min(3, len(maps))
     figure, grid = panels(math.ceil(len(maps) / columns), columns, height=1.9)
     norm = LogNorm(1, max(2, *(each.counts.max() for each in maps.values())))
@@ -144,10 +143,10 @@ def properties(analysis: Analysis) -> Figure:
             edges, lines = each.edges + np.log10(factor), each.percentiles + np.log10(factor)
             label = rf"$\log_{{10}}$({label})"
         mesh = axes.pcolormesh(
-            10**LOG_EDGES, edges, each.counts.T, norm=norm, cmap="Blues", rasterized=True
+            rings, edges, each.counts.T, norm=norm, cmap="Blues", rasterized=True
         )
-        axes.plot(10**LOG_CENTRES, lines[1], color=COLOURS[1])
-        axes.plot(10**LOG_CENTRES, lines[[0, 2]].T, "--", color=COLOURS[1], linewidth=0.7)
+        axes.plot(radius, lines[1], color=COLOURS[1])
+        axes.plot(radius, lines[[0, 2]].T, "--", color=COLOURS[1], linewidth=0.7)
         plots.radius_axis(axes)
         axes.set_ylabel(label, fontsize=9)
     for axes in grid[len(maps) - columns : len(maps)]:

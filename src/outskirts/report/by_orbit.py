@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import Figure
 
-from outskirts.boundary.by_orbit import LOGIT_EDGES, RESOLVED, ZONE, ByOrbit
+from outskirts.boundary.by_orbit import RESOLVED, ZONE, ByOrbit
 from outskirts.boundary.radius import MassBin
 from outskirts.report import radius_plots as plots
 from outskirts.report.page import Block, Caution, Chart, Grid, Section, number, with_error
@@ -99,10 +99,12 @@ def _profiles(found: ByOrbit, bins: Sequence[MassBin], measured: list[int]) -> F
 
 def _mixture(found: ByOrbit) -> Figure:
     figure, (axes,) = panels(height=2.8)
-    counts = found.mixture.logit_counts
-    axes.stairs(counts.sum(axis=0), LOGIT_EDGES, color="0.88", fill=True, label="both")
+    edges, counts = found.mixture.logit_edges, found.mixture.logit_counts
+    axes.stairs(counts.sum(axis=0), edges, color="0.88", fill=True, label="both")
     for name, row in zip(found.classes, counts, strict=True):
-        axes.stairs(row, LOGIT_EDGES, color=CLASS_COLOURS[name], linewidth=1.3, label=name)
+        axes.stairs(row, edges, color=CLASS_COLOURS[name], linewidth=1.3, label=name)
+    if len(filled := np.flatnonzero(counts.sum(axis=0))):
+        axes.set_xlim(edges[filled[0]] - 1, edges[filled[-1] + 1] + 1)
     axes.set(xlabel="Logit (field above 0)", ylabel="Galaxies")
     axes.legend()
     return figure

@@ -27,8 +27,8 @@ def compare_page(runs: Sequence[Digest]) -> Page:
         )
     differ = [
         name
-        for name in ("features", "labels", "cuts")
-        if len({getattr(run, name) for run in runs}) > 1
+        for name in ("features", "labels", "selection", "recipe")
+        if any(getattr(run, name) != getattr(runs[0], name) for run in runs)
     ]
     answer: list[str | Grid | Caution] = [
         "The transition radius r0 of each run in R200m, by log M200m, and its slope with mass.",
@@ -36,14 +36,26 @@ def compare_page(runs: Sequence[Digest]) -> Page:
     ]
     if differ:
         answer.append(Caution(f"The runs differ in {' and '.join(differ)}, which also moves r0."))
+    answer += [Caution(f"{run.name}: {caution}") for run in runs for caution in run.cautions]
     charts = [Chart("radius_mass", partial(_radii, runs), "Transition radii with 68% errors.")]
     if names:
         caption = "Stacked logit profiles, by log M200m."
         charts.append(Chart("profiles", partial(_profiles, runs, names), caption))
-    about = [[_name(r), plots.where(r.simulation), ", ".join(r.features), r.labels] for r in runs]
+    about = [
+        [
+            _name(r),
+            plots.where(r.simulation),
+            ", ".join(r.features),
+            r.labels,
+            r.trained_on or "itself",
+        ]
+        for r in runs
+    ]
     sections = [
         Section("Overlaid", charts),
-        Section("The runs", [Grid(["Run", "Data", "Features", "Labels"], about)]),
+        Section(
+            "The runs", [Grid(["Run", "Data", "Features", "Training labels", "Trained on"], about)]
+        ),
     ]
     return Page(f"{len(runs)} boundary runs compared", answer, sections, any(r.mock for r in runs))
 

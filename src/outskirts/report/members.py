@@ -1,21 +1,18 @@
 """The report on observed clusters: the answer, the figures, and how it came about."""
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from astropy.table import Row, Table
 
-from outskirts.catalogue.cosmology import Cosmology
-from outskirts.catalogue.simulation import Cut
 from outskirts.membership.estimate import FLAGS
 from outskirts.membership.mass import LOG_MASS_PRIOR
 from outskirts.membership.model import Card
 from outskirts.membership.populations import Populations
+from outskirts.membership.record import Pictures, Run
 from outskirts.report import members_figures as figures
 from outskirts.report import populations as by_class
-from outskirts.report.members_figures import Pictures
 from outskirts.report.page import (
     MISSING,
     Block,
@@ -40,20 +37,6 @@ _SCALED = {
 _POINTS = "Each galaxy is marked by its likeliest class."
 _SHADING = " The shading is the model's probability of orbiting (red) and infalling (blue)"
 _SHARED = "Each galaxy is shared between the classes by its probabilities."
-
-
-@dataclass(frozen=True)
-class Run:
-    """What went into a run. ``cuts`` count the input rows that got no probabilities, by reason."""
-
-    card: Card
-    cosmology: Cosmology
-    columns: dict[str, str]
-    n_rows: int
-    cuts: tuple[Cut, ...]
-    notes: tuple[str, ...]
-    single: bool
-    mock: bool
 
 
 def members_page(
@@ -138,8 +121,8 @@ def _many_answer(clusters: Table) -> list[str | Grid | Caution]:
     answer: list[str | Grid | Caution] = [
         f"{measured.sum():,} of {len(clusters):,} have a mass, and "
         f"{np.sum(clusters['flags'] == ''):,} have no flag. Their probabilities add up to "
-        f"{clusters['n_orbiting'].sum():,.0f} orbiting and {clusters['n_infalling'].sum():,.0f} "
-        "infalling galaxies."
+        f"{np.nansum(clusters['n_orbiting']):,.0f} orbiting and "
+        f"{np.nansum(clusters['n_infalling']):,.0f} infalling galaxies."
     ]
     if len(clusters) <= ROWS_IN_ANSWER:
         answer.append(_cluster_grid(clusters))
@@ -170,7 +153,7 @@ def _cluster_grid(clusters: Table) -> Grid:
             number(cluster["z"], 4),
             _sigma(cluster),
             _interval(cluster, "log_m200c") + " given" * bool(cluster["mass_given"]),
-            f"{cluster['n_members']:,}",
+            number(cluster["n_members"], 0),
             cluster["flags"].replace(",", ", "),
         ]
         for cluster in clusters[:ROWS_IN_REPORT]

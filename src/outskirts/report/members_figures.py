@@ -1,6 +1,5 @@
 """Figures of observed clusters: phase space, the sky, velocities and mass."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,29 +9,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
 from outskirts.membership.pairs import BACKGROUND, CLASSES
+from outskirts.membership.record import Pictures
 from outskirts.report.style import CLASS_COLOURS, COLOURS, GREY, panels
 
 _MARKERS = ("o", "^", "x")
 _MASS_LABEL = r"$\log_{10}(M_{\rm 200c}\,/\,{\rm M_\odot})$"
-
-
-@dataclass(frozen=True)
-class Pictures:
-    """Galaxies to draw, in Mpc and km/s for one cluster and in the model's scales for a stack.
-
-    ``limits`` are the largest radius and speed shown. They are the edges of ``probability_map``
-    (velocity, radius, class) and of ``histogram`` (class, velocity). ``bearing`` is in radians
-    east of north. ``posterior`` has a row of log masses and a row of their probabilities.
-    """
-
-    radius: np.ndarray
-    velocity: np.ndarray
-    probabilities: np.ndarray
-    limits: tuple[float, float]
-    probability_map: np.ndarray | None
-    histogram: np.ndarray
-    bearing: np.ndarray | None = None
-    posterior: np.ndarray | None = None
 
 
 def phase_space(pictures: Pictures, labels: tuple[str, str], r200c: float = np.nan) -> Figure:

@@ -8,13 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from outskirts.boundary import published
-from outskirts.boundary.layout import LOG_CENTRES
 from outskirts.boundary.overview import Splashback
 from outskirts.boundary.profiles import Profiles
 from outskirts.boundary.radius import MassBin
 from outskirts.boundary.run import Data
 from outskirts.catalogue.simulation import Simulation
-from outskirts.report.page import Block, Grid, Section, cuts_grid, number, with_error
+from outskirts.report.page import Grid, Section, cuts_grid, number, with_error
 from outskirts.report.style import COLOURS, GREY
 
 RADIUS = r"$r\,/\,R_\mathrm{200m}$"
@@ -54,7 +53,7 @@ def draw_profile(
 ) -> None:
     """One mass bin's stacked logit, with the 16-84% range of its clusters."""
     shown = profiles.n_clusters[index] >= FEWEST_DRAWN
-    radius = 10 ** LOG_CENTRES[shown]
+    radius = 10 ** profiles.log_radius[shown]
     axes.plot(radius, profiles.median[index, shown], **line)
     if band:
         low, high = profiles.p16[index, shown], profiles.p84[index, shown]
@@ -137,6 +136,9 @@ def label_counts_beside_paper(data: Data, counts: dict[str, tuple[int, int]]) ->
     return [Grid(header, rows, caption)] if rows else []
 
 
-def data_section(data: Data, *more: Block) -> Section:
+def data_section(data: Data) -> Section:
     """What every cut removed, and what was derived or assumed."""
-    return Section("The sample", [cuts_grid(data.cuts), *data.notes, *more])
+    box, cosmology = data.simulation.box_size, data.simulation.cosmology
+    volume = f"A periodic box of {box:.1f} comoving Mpc" if box else "An open volume"
+    about = f"{volume}, with h = {cosmology.h:g} and Ωm = {cosmology.omega_m:g}."
+    return Section("The sample", [about, cuts_grid(data.cuts), *data.notes])

@@ -28,7 +28,10 @@ from outskirts.report.page import (
 
 Fiducial = Mapping[tuple[str, str], Outcome]
 
-_SHARED = "These models share one split and seed, as in the paper, so they carry no split error."
+_SHARED = (
+    "As in the paper, these models share one split and seed, so they carry no split error, and "
+    "their radii include the clusters that they were trained on."
+)
 
 
 def study_page(

@@ -28,6 +28,7 @@ def boundary(
     inner: Annotated[float, typer.Option(help="Galaxies inside are labelled cluster.")] = 0.5,
     outer: Annotated[float, typer.Option(help="Galaxies outside are labelled field.")] = 5.0,
     splashback: shared.Splashback = "more15",
+    host_mass: shared.HostMass = 1e13,
     trees: shared.Trees = None,
     min_stellar_mass: shared.MinStellarMass = 1e9,
     min_dm_mass: shared.MinDmMass = 10**9.5,
@@ -50,11 +51,12 @@ def boundary(
     from outskirts import Labels, Selection, find_boundary
 
     common.run(
+        "boundary",
         lambda: find_boundary(
             catalogue,
             snapshot=snapshot,
             features=features,
-            labels=Labels(labels, radius, inner, outer, splashback),
+            labels=Labels(labels, radius, inner, outer, splashback, host_mass),
             selection=Selection(min_stellar_mass, min_dm_mass, min_cluster_mass),
             mass_bins=common.numbers(mass_bins, "--mass-bins"),
             recipe=recipe,

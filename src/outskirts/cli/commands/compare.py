@@ -20,4 +20,10 @@ def compare(
     """Overlay saved boundary runs."""
     from outskirts import compare_runs
 
-    common.run(lambda: compare_runs(runs, names=common.names(names)), out, overwrite, table_format)
+    common.run(
+        "compare",
+        lambda: compare_runs(runs, names=common.names(names)),
+        out,
+        overwrite,
+        table_format,
+    )

@@ -27,6 +27,7 @@ def evaluate(
     from outskirts.api.evaluate import evaluate_model
 
     common.run(
+        "evaluate",
         lambda: evaluate_model(
             model, pairs, scales=scales, mass_range=parse_mass_range(mass_range), jobs=jobs
         ),

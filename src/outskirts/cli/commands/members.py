@@ -101,7 +101,7 @@ def members(
             jobs=jobs,
         )
 
-    run(compute, out, overwrite, table_format)
+    run("members", compute, out, overwrite, table_format)
 
 
 def _roles(options: list[str]) -> dict[str, str]:

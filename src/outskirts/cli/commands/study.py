@@ -22,6 +22,7 @@ def study(
         bool, typer.Option(help="Use history labels too, if there are trees.")
     ] = True,
     splashback: shared.Splashback = "more15",
+    host_mass: shared.HostMass = 1e13,
     trees: shared.Trees = None,
     min_stellar_mass: shared.MinStellarMass = 1e9,
     min_dm_mass: shared.MinDmMass = 10**9.5,
@@ -54,6 +55,7 @@ def study(
         snapshot=snapshot,
         history=history,
         splashback=splashback,
+        host_mass=host_mass,
         selection=Selection(min_stellar_mass, min_dm_mass, min_cluster_mass),
         mass_bins=common.numbers(mass_bins, "--mass-bins"),
         recipe=recipe,

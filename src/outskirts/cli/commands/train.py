@@ -33,6 +33,7 @@ def train(
     from outskirts.api.train import train_model
 
     common.run(
+        "train",
         lambda: train_model(
             pairs,
             classifier=classifier,
