@@ -21,7 +21,7 @@ docs: .venv/ready
 	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs build/docs
 
 # The checks on real data. Add -j2 to run two at a time.
-CHECKS = boundary planted pytorch orbits classifiers members populations
+CHECKS = boundary classifiers populations members orbits planted members_real pytorch
 .PHONY: $(CHECKS:%=validate-%)
 validate: $(CHECKS:%=validate-%)
 

@@ -3,6 +3,8 @@
 import argparse
 import json
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import numpy as np
@@ -37,9 +39,9 @@ def tenfold(_: Path, scratch: Path, checks: Checks) -> None:
         mock, out = scratch / f"mock{factor}", scratch / f"run{factor}"
         measure.python("-c", _BARE_MOCK.format(str(mock), TNG300_SIDE * factor ** (1 / 3)))
         costs.append(measure.outskirts("boundary", mock, "--out", out, "--jobs", 2))
-    time, memory = costs[1].wall / costs[0].wall, costs[1].memory / costs[0].memory
-    figure = f"time x{time:.1f}, memory x{memory:.1f} ({costs[0]}; {costs[1]})"
-    checks.goal("Ten times the galaxies and clusters", figure, max(time, memory) <= 12)
+    wall, memory = costs[1].wall / costs[0].wall, costs[1].memory / costs[0].memory
+    figure = f"time x{wall:.1f}, memory x{memory:.1f} ({costs[0]}; {costs[1]})"
+    checks.goal("Ten times the galaxies and clusters", figure, max(wall, memory) <= 12)
 
 
 def two_workers(mock: Path, scratch: Path, checks: Checks) -> None:
@@ -55,12 +57,19 @@ def two_workers(mock: Path, scratch: Path, checks: Checks) -> None:
 
 
 def study(mock: Path, scratch: Path, checks: Checks) -> None:
-    cost = measure.outskirts("study", mock, "--out", scratch / "study", "--jobs", 2)
-    summary = json.loads((scratch / "study" / "summary.json").read_text())
-    from benchmarks.step import pytorch_step  # late, or the child's peak memory would include it
+    from benchmarks.step import pytorch_steps  # late, as a child's peak memory starts at ours
 
-    ours = cost.cpu / summary["training_steps"]
-    theirs = np.mean([pytorch_step(len(features)) for features in SETS.values()])
+    models, samples = [pytorch_steps(len(features), 20) for features in SETS.values()], []
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(measure.outskirts, "study", mock, "--out", scratch, "--jobs", 2)
+        while not wait([running], timeout=10).done:  # PyTorch meets the same busy machine
+            model = models[len(samples) % len(models)]
+            model()  # warms the caches, which the study has emptied
+            start = time.thread_time()
+            model()
+            samples.append((time.thread_time() - start) / 20)
+    cost, summary = running.result(), json.loads((scratch / "summary.json").read_text())
+    ours, theirs = cost.cpu / summary["training_steps"], np.median(samples)
     figure = (
         f"{cost}; median {summary['median_epochs']:.0f} epochs; {summary['training_steps']:,} "
         f"steps at {ours * 1e6:.1f} µs, PyTorch's at {theirs * 1e6:.0f}: {theirs / ours:.0f} times"

@@ -4,14 +4,17 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+
+import psutil
 
 
 @dataclass(frozen=True)
 class Cost:
     wall: float  # seconds
     cpu: float  # seconds, over all threads
-    memory: float  # GB, the peak resident size of the largest process
+    memory: float  # GB, the peak resident size of the process and its workers together
 
     def __str__(self) -> str:
         return f"{self.wall:.1f} s wall, {self.cpu:.1f} s CPU, {self.memory:.2f} GB"
@@ -22,13 +25,19 @@ def python(*arguments: object, **environment: str) -> Cost:
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
-    _, status, usage = os.wait4(process.pid, 0)
+    watched, together = psutil.Process(process.pid), 0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        with suppress(psutil.Error):  # a worker may end while it is being measured
+            family = [watched, *watched.children(recursive=True)]
+            together = max(together, sum(member.memory_info().rss for member in family))
+        time.sleep(0.01 if time.perf_counter() - start < 2 else 0.25)
+    _, status, usage = ended
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
     unit = 1 if sys.platform == "darwin" else 1024
     cpu = usage.ru_utime + usage.ru_stime
-    return Cost(time.perf_counter() - start, cpu, usage.ru_maxrss * unit / 1e9)
+    return Cost(time.perf_counter() - start, cpu, max(usage.ru_maxrss * unit, together) / 1e9)
 
 
 def outskirts(*arguments: object, **environment: str) -> Cost:

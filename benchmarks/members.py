@@ -78,7 +78,7 @@ def survey(checks: Checks, count: int, folder: Path) -> None:
 
 def one_cluster(checks: Checks, caustic: Path | None, folder: Path) -> None:
     """CPU time of the call, with imports done, for 300 galaxies in memory."""
-    field, times = toy_field(150, 2, 15_000 / 5e14, np.random.default_rng(1)), []
+    field, times = toy_field(150, 2, 15_000 / LIGHT, 5e14, np.random.default_rng(1)), []
     for _ in range(11):
         start = time.process_time()
         find_members(field, ra=150, dec=2, z=0.05)
