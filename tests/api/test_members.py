@@ -253,3 +253,37 @@ def test_the_command_refuses_a_column_with_no_role(cli, tmp_path):
     status, printed = cli("members", "field.csv", "--column", "specz", "--out", tmp_path)
     assert status == 2
     assert "redshift=specz" in printed
+
+
+def test_a_given_mass_that_the_velocities_contradict_is_flagged(galaxies):
+    flags = [find_members(galaxies, **CENTRE, m200c=m).clusters["flags"][0] for m in (4e13, 4e14)]
+    assert flags == ["mass_conflict", ""]
+
+
+def test_a_run_on_its_own_output_fits_again_and_keeps_its_input(fitted, tmp_path, cli):
+    earlier = fitted.to_table()
+    earlier["p_orbiting_given_x"] = 0.5
+    again = find_members(earlier, clusters=fitted.to_table("clusters"))
+    assert not again.clusters["mass_given"][0]
+    assert "input_p_orbiting_given_x" in again.galaxies.colnames
+    fitted.save(tmp_path)
+    inputs = [tmp_path / "galaxies.ecsv", "--clusters", tmp_path / "clusters.ecsv"]
+    status, printed = cli("members", *inputs, "--out", tmp_path, "--overwrite")
+    assert (status, "would replace" in printed) == (1, True)
+
+
+def test_a_property_in_another_unit_than_the_models_is_refused(galaxies):
+    rng = np.random.default_rng(0)
+    pairs = {"cluster_id": np.arange(200) % 8, "r": 5 * rng.random(200), "v": rng.normal(size=200)}
+    pairs |= {"ssfr": 1e-10 * rng.random(200), "label": rng.choice(["orbiting", "infalling"], 200)}
+    model = train_model(pairs, classifier="logistic", features="r,v,ssfr", scales="r200m,vc").model
+    per_gyr = Table(galaxies)
+    per_gyr["ssfr"] = 0.05
+    with pytest.raises(InputError, match="1/yr"):
+        find_members(per_gyr, **CENTRE, model=model)
+
+
+def test_a_table_that_cannot_be_written_does_not_cost_the_result(galaxies, tmp_path):
+    with pytest.raises(InputError, match=r"ASCII.*All else is in"):
+        find_members(galaxies, **CENTRE, name="Pérez").save(tmp_path, table_format="fits")
+    assert MembersResult.load(tmp_path).clusters["name"][0] == "Pérez"

@@ -196,3 +196,30 @@ def test_a_mass_in_its_stated_unit():
 def test_a_doubtful_list_of_clusters_is_refused(change, cause):
     with pytest.raises(InputError, match=cause):
         read_clusters(PLACE | {"z": Z} | change)
+
+
+@pytest.mark.parametrize(
+    "masses",
+    [
+        {"logM200c": [14.0] * 3, "e_logM200c": [0.2] * 3},
+        {"M200crit": [1e14] * 3, "mass_error": [0.2] * 3},
+        {"log_m200c": [14.0] * 3, "log_m200c_p16": [13.9] * 3, "log_m200c_p84": [14.3] * 3},
+    ],
+)
+def test_other_spellings_of_a_mass_and_its_error(masses):
+    clusters = read_clusters(PLACE | {"z": Z, "log_m200m_error": [0.1] * 3} | masses)
+    assert (clusters.m200c[0], clusters.m200c_error[0]) == pytest.approx((1e14, 0.2))
+    assert ["log_m200m_error" in note for note in clusters.notes] == [True]
+
+
+def test_an_environment_is_not_an_object_type():
+    assert flags(PLACE | {"z": Z, "type": ["cluster", "group", "STAR"]}) == {"not_a_galaxy": [2]}
+
+
+def test_decimal_hours_must_say_so():
+    x, y = np.random.default_rng(0).normal(size=(2, 50))
+    field = {"dec": 20 + y, "z": 0.05 + x / 1000}
+    with pytest.raises(InputError, match="decimal hours"):
+        read_survey(field | {"ra": (176 + x) / 15})
+    assert read_survey(field | {"ra (hours)": (176 + x) / 15}).ra == pytest.approx(176 + x)
+    assert read_survey(field | {"ra": 12 + x}).ra == pytest.approx(12 + x)

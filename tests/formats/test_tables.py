@@ -255,3 +255,8 @@ def test_numbers_in_text_columns():
 def test_fits_keeps_one_byte_integers(tmp_path):
     write_table(Table({"label": np.int8([-1, 0, 2])}), tmp_path / "small.fits")
     assert read_table(tmp_path / "small.fits")["label"].tolist() == [-1, 0, 2]
+
+
+def test_ipac(tmp_path):
+    Table({"ra": [10.5, 11.0], "name": ["a b", "c"]}).write(tmp_path / "t.tbl", format="ascii.ipac")
+    assert read_table(tmp_path / "t.tbl")["name"].tolist() == ["a b", "c"]

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from astropy import units
 from astropy.table import Table, vstack
 
 from outskirts.api import members_input, members_pictures, members_populations, members_tables
@@ -70,6 +72,7 @@ class MembersResult(Result):
         counts = flag_counts(self.clusters)
         numbers = {
             "n_clusters": len(self.clusters),
+            "input": run.source,
             "n_input_rows": run.n_rows,
             "n_output_rows": len(self.galaxies),
             "rows_left_out": {cut.reason: cut.removed for cut in run.cuts},
@@ -159,6 +162,7 @@ def find_members(
     MembersResult
         Read the ``flags`` of its ``clusters`` before you use a mass.
     """
+    h0 = float(units.Quantity(h0, "km / (s Mpc)").value)
     require(30 <= h0 <= 120, f"h0 = {h0} must be 30 to 120, in km/s/Mpc.")
     cosmology, workers, loaded = Cosmology(h0 / 100, omega_m), count_jobs(jobs), load_model(model)
     one = {"ra": ra, "dec": dec, "z": z, "name": name, "m200c": m200c, "m200m": m200m}
@@ -194,6 +198,7 @@ def find_members(
         if cluster.problem
     ]
     notes = (*survey.notes, *list_notes, *renamed, *problems[:_PROBLEMS_NAMED])
+    source = Path(galaxies).name if isinstance(galaxies, str | Path) else "a table in memory"
     mock = loaded.card.mock or survey.table.meta.get("mock") is True
     settings: dict[str, Any] = {
         "model": loaded.card.name,
@@ -208,7 +213,17 @@ def find_members(
         provenance(settings, seed, (data, loaded.arrays)),
         table,
         members_tables.cluster_table(targets, fitted, members, cosmology, loaded.card),
-        Run(loaded.card, cosmology, survey.columns, len(survey.table), cuts, notes, single, mock),
+        Run(
+            source,
+            loaded.card,
+            cosmology,
+            survey.columns,
+            len(survey.table),
+            cuts,
+            notes,
+            single,
+            mock,
+        ),
         pictures,
         found,
     )

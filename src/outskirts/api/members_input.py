@@ -20,6 +20,7 @@ from outskirts.report.members import UNNAMED
 
 MAX_CLUSTERS = 1_000_000
 MASSES = (1e11, 1e17)  # Msun
+_MOST_OUTSIDE = 0.2  # the share of galaxies whose property may leave the model's trained range
 MAX_MASS_ERROR = 1.0  # dex
 
 
@@ -65,6 +66,13 @@ def features(table: Table, card: Card) -> dict[str, np.ndarray]:
         else:
             found[feature] = feature_column(Table({feature: table[name]}, copy=False), feature)
     check_values(found, card.scales)
+    for feature in found.keys() - MASS_RATIOS.keys():
+        (low, high), known = card.ranges[feature], found[feature][np.isfinite(found[feature])]
+        require(
+            np.sum((known < low) | (known > high)) <= _MOST_OUTSIDE * len(known),
+            f"Many values of {feature} are outside {low:.2g} to {high:.2g}, the range on which "
+            f"the model {card.name} was trained. Check that they are in 1/yr.",
+        )
     return found
 
 

@@ -87,7 +87,8 @@ def joined(given: Table, added: Columns) -> tuple[Table, list[str]]:
     """The user's rows with our columns after theirs, and notes on any that were renamed."""
     table, notes = given[added["input_row"]], []
     ours = {name.lower() for name in added}
-    for name in [name for name in table.colnames if name.lower() in ours]:
+    refined = tuple(f"p_{name}_given_" for name in CLASSES)  # an earlier run's would pass for ours
+    for name in [n for n in table.colnames if n.lower() in ours or n.startswith(refined)]:
         new = f"input_{name}"
         while new in table.colnames:
             new = f"input_{new}"

@@ -45,6 +45,15 @@ def check_writable(folder: Path) -> None:
         raise InputError(message) from error
 
 
+def check_inputs_stay(folder: Path, *inputs: Path | None) -> None:
+    """Refuse to replace a file that this very run reads."""
+    doomed = {(folder / name).resolve() for name in _written_before(folder)[1]}
+    for path in filter(None, inputs):
+        require(
+            path.resolve() not in doomed, f"This run would replace {path}. Name another folder."
+        )
+
+
 @contextmanager
 def staged(folder: Path, kind: str, overwrite: bool) -> Iterator[Path]:
     """Yield an empty folder to fill. On success its files replace the earlier run's."""

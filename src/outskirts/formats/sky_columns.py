@@ -81,6 +81,12 @@ def read_positions(
                 f"{low} to {high}. Check that RA and Dec are in degrees, or sexagesimal with RA "
                 "in hours, and are not swapped."
             )
+    require(
+        not _in_hours(table, ra_name, ra[~missing], dec[~missing]),
+        f"Column {ra_name!r} looks like decimal hours: it stays below 24, and as degrees the field "
+        f"would be a thin strip. Rename it '{ra_name} (hours)' or '{ra_name} (deg)' to say which. "
+        "The centre's --ra is in degrees.",
+    )
     ra[missing] = dec[missing] = np.nan
     return ra % 360, dec, {"ra": ra_name, "dec": dec_name}
 
@@ -143,6 +149,16 @@ def _read_axis(table: Table, axis: str, name: str | None) -> tuple[np.ndarray, s
         if text.str.contains(r"\d[ :hd°]\s*\d").any():
             return _sexagesimal(text, name, axis), name
     return values_in(table, name, units.deg), name
+
+
+def _in_hours(table: Table, name: str, ra: np.ndarray, dec: np.ndarray) -> bool:
+    """Whether bare numbers give a field of ordinary shape only if they are hours."""
+    if name not in table.colnames or table[name].dtype.kind != "f" or len(ra) < 20:
+        return False
+    if _stated_unit(table, name) or "deg" in key(name) or ra.min() < 0 or ra.max() > 24:
+        return False
+    width = np.std(ra) * np.cos(np.radians(np.median(dec)))
+    return bool(np.std(dec) / 30 < width < np.std(dec) / 7.5)
 
 
 def _sexagesimal(text: pd.Series, name: str, axis: str) -> np.ndarray:

@@ -34,7 +34,7 @@ _ALIASES = {"z": "redshift", "z_error": "redshift_error", "velocity": "cz"}
 _TYPE_NAMES = ("otype|objecttype", "spectype|specclass", "class", "type")
 _NOT_GALAXIES = (  # in the words of SDSS, DESI, NED and SIMBAD. A quasar has a host, so it stays.
     r"(?i)(star|sky|\*+|wd|whitedwarf|hotsubdwarf|rrlyrae|classicalcep|sn|supernova|nova|pn|"
-    r"planetaryneb|hiireg|glc|globcluster|pofg|partofg|abls|void|cluster|group|clg|gclstr|"
+    r"planetaryneb|hiireg|glc|globcluster|pofg|partofg|abls|clg|gclstr|"
     r"ggroup|grg|groupg|cgg|compact_gr_g|scg|superclg|gpair|pag|pairg|gtrpl)(_candidate|\?)?"
 )
 
@@ -156,9 +156,10 @@ def _catalogue_flags(table: Table, found: dict[str, str]) -> dict[str, np.ndarra
 
     flags = {}
     if "type" in found:
-        # SIMBAD and NED mark stars with *; in a morphological type it means doubt.
-        starred = r"|.*\*.*" if re.fullmatch(_TYPE_NAMES[0], sky.key(found["type"])) else ""
-        flags["not_a_galaxy"] = matches("type", _NOT_GALAXIES + starred)
+        # Only in an object type: elsewhere * means doubt, and these words name an environment.
+        is_object_type = re.fullmatch(_TYPE_NAMES[0], sky.key(found["type"]))
+        more = r"|.*\*.*|void|cluster|group" if is_object_type else ""
+        flags["not_a_galaxy"] = matches("type", _NOT_GALAXIES + more)
     if "redshift_kind" in found:
         flags["photometric_redshift"] = matches("redshift_kind", "P[A-Z]{2}|(?i:p|phot.*)")
     if "warning" in found:

@@ -106,6 +106,8 @@ def _read_text(data: bytes, path: Path, group: str | None) -> Table:
     if re.search(rb"(?im)^#? *Byte-by-byte Description", head):
         lines = [re.sub("^# ?", "", line) for line in data.decode().split("\n") if line.strip()]
         return Table.read(lines, format="ascii.cds", guess=False)
+    if re.match(rb"(\\.*\n|\n)*(\|.*\| *\n){1,4} ", head):  # bars in the header alone
+        return Table.read(data.decode().split("\n"), format="ascii.ipac", guess=False)
     frame, unit_names, notes = read_delimited(data, str(path))
     table = from_frame(frame)
     for column, unit in zip(table.itercols(), unit_names, strict=True):

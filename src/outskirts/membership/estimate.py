@@ -21,7 +21,10 @@ _INTERVAL = np.array([0.16, 0.5, 0.84])
 
 FLAGS = {
     "no_cluster": "The velocities show no significant peak near the given redshift. Check the "
-    "centre and the redshift; with few spectra, a real cluster can be missed.",
+    "centre and the redshift. A real cluster can be missed with few spectra, or in a list of "
+    "members alone: put the foreground and background back, or give a known mass.",
+    "mass_conflict": "The given mass is more than 3 standard deviations from the one that the "
+    "velocities imply. Check it, and its unit.",
     "few_members": f"Fewer than {FEW_MEMBERS} members have a redshift inside R200c.",
     "second_peak": "The core has a second velocity peak: a merger, or another cluster on the "
     "line of sight. If a deep dip parts the two, the fit and sigma stop there; if not, both are "
@@ -102,6 +105,7 @@ def estimate_cluster(
     lightest, heaviest = calibration.log_mass_range
     raised = {
         "no_cluster": not peak,
+        "mass_conflict": known and peak and _conflicts(known, peak, calibration),
         "few_members": sigma.count < FEW_MEMBERS,
         "second_peak": fit and fit.second_peak,
         "not_concentrated": peak and not _concentrated(centred, r200c, sigma.value),
@@ -113,6 +117,12 @@ def estimate_cluster(
         return Estimate(flags, interval, log_masses, evidence=evidence)
     fitted = peak.velocity, peak.velocity_error, peak.clarity, evidence
     return Estimate(flags, interval, log_masses, posterior, sigma, *fitted)
+
+
+def _conflicts(known: KnownMass, fit: mass.Fit, calibration: Calibration) -> bool:
+    posterior = mass.mass_posterior(fit, calibration.mass_scatter)
+    low, median, high = mass.quantiles(posterior, _INTERVAL)
+    return bool(abs(known.log_m200c - median) > 3 * np.hypot((high - low) / 2, known.error))
 
 
 def _concentrated(field: Field, r200c: float, sigma: float) -> bool:

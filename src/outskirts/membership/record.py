@@ -13,6 +13,7 @@ from outskirts.membership.model import Card
 class Run:
     """What went into a run. ``cuts`` count the input rows that got no probabilities, by reason."""
 
+    source: str
     card: Card
     cosmology: Cosmology
     columns: dict[str, str]

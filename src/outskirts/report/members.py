@@ -55,7 +55,7 @@ def members_page(
     read = ", ".join(f"{role} = {name}" for role, name in run.columns.items())
     left_out = ", ".join(f"{cut.removed:,} {cut.reason}" for cut in run.cuts)
     answer.append(
-        f"Read {run.n_rows:,} rows ({read})."
+        f"Read {run.n_rows:,} rows of {run.source} ({read})."
         + (
             f" {'No probabilities for' if run.single else 'Not written:'} {left_out}."
             * bool(left_out)
@@ -72,9 +72,10 @@ def flag_counts(clusters: Table) -> dict[str, int]:
 
 def _one_answer(cluster: Row) -> list[str | Grid | Caution]:
     cautions = [Caution(f"{flag}: {FLAGS[flag]}") for flag in cluster["flags"].split(",") if flag]
+    centre = f"RA {cluster['ra']:.4f}°, Dec {cluster['dec']:+.4f}°"
     if np.isnan(cluster["log_m200c"]):
         return [
-            "No cluster was measured, so there is no mass and no galaxy is classified.",
+            f"No cluster was measured at {centre}, so there is no mass and no class.",
             *cautions,
         ]
     source = "given" if cluster["mass_given"] else "fitted"
@@ -88,7 +89,7 @@ def _one_answer(cluster: Row) -> list[str | Grid | Caution]:
         [f"log₁₀ M200c (Msun), {source}", _interval(cluster, "log_m200c")],
         ["R200c (Mpc)", _interval(cluster, "r200c")],
     ]
-    caption = "Counts are sums of probabilities. Errors and the ranges in brackets are 68%."
+    caption = f"Around {centre}. Counts are sums of probabilities. Errors and ranges are 68%."
     return [Grid(["Quantity", "Value"], rows, caption), *cautions]
 
 
@@ -122,7 +123,8 @@ def _many_answer(clusters: Table) -> list[str | Grid | Caution]:
         f"{measured.sum():,} of {len(clusters):,} have a mass, and "
         f"{np.sum(clusters['flags'] == ''):,} have no flag. Their probabilities add up to "
         f"{np.nansum(clusters['n_orbiting']):,.0f} orbiting and "
-        f"{np.nansum(clusters['n_infalling']):,.0f} infalling galaxies."
+        f"{np.nansum(clusters['n_infalling']):,.0f} infalling galaxies, in which a galaxy near "
+        "several clusters counts under each."
     ]
     if len(clusters) <= ROWS_IN_ANSWER:
         answer.append(_cluster_grid(clusters))
@@ -133,7 +135,7 @@ def _many_answer(clusters: Table) -> list[str | Grid | Caution]:
 def _many_sections(clusters: Table, card: Card, pictures: Pictures) -> list[Section]:
     labels = _SCALED[card.scales]
     shading = f"{_SHADING}." if pictures.probability_map is not None else ""
-    caption = f"{len(pictures.radius):,} of the galaxies, evenly drawn. {_POINTS}{shading}"
+    caption = f"{len(pictures.radius):,} galaxy-cluster pairs, evenly drawn. {_POINTS}{shading}"
     stack = [
         Chart("phase_space", partial(figures.phase_space, pictures, labels), caption),
         Chart("velocities", partial(figures.velocities, pictures, labels[1]), _SHARED),

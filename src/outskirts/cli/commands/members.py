@@ -75,7 +75,9 @@ def members(
 ) -> None:
     """Fit a cluster's mass from redshifts, and class galaxies as orbiting, infalling or neither."""
     from outskirts.api.members import MembersResult, find_members
+    from outskirts.formats.folder import check_inputs_stay
 
+    check_inputs_stay(out, galaxies, clusters)
     columns = _roles(column or [])
 
     def compute() -> MembersResult:
