@@ -34,7 +34,8 @@ def planted_tables(radius=1.5, z=0.0, seed=0, n_clusters=42, per_cluster=60):
 def describe(galaxies, haloes, z=0.0):
     position = {"columns": ["x", "y", "z"], "unit": "cMpc"}
     return {
-        "simulation": {"name": "planted", "box_size": "100 cMpc", "redshift": z} | vars(COSMOLOGY),
+        "simulation": {"name": "planted", "box_size": "100 cMpc", "redshift": z, "centrals": False}
+        | vars(COSMOLOGY),
         "galaxies": {
             "table": galaxies,
             "id": {"column": "id"},

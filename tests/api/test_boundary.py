@@ -64,6 +64,11 @@ def test_a_saved_run_opens_whole_and_applies_elsewhere(result, tmp_path):
     np.testing.assert_array_equal(
         fewer["logit"][same_cluster], again.to_table()["logit"][same_cluster]
     )
+    redder = planted_tables()
+    redder[0]["g"] += 0.5
+    unlike = find_boundary(describe(*redder), model=tmp_path).summary()
+    assert "colour is typically" in unlike["cautions"][-1]
+    assert "does not divide the classes" in unlike["bins"][0]["reason"]
     with pytest.raises(InputError, match="saved networks take colour"):
         run(model=tmp_path, features="noise")
 
@@ -82,6 +87,11 @@ def test_the_papers_recipe_scores_its_test_clusters_only():
     assert len(set(galaxies["cluster_id"][galaxies["held_out"]])) == 7
     assert "errors are too small" in paper._repr_html_()
     assert "errors are too small" in outskirts.compare_runs([paper, paper])._repr_html_()
+
+
+def test_bins_start_at_the_cluster_cut(result):
+    heavy = run(model=result, selection=outskirts.Selection(min_cluster_mass=5e13))
+    assert list(heavy.to_table("bins")["log_mass_low"]) == [13.69, 14, 14.5]
 
 
 def test_compare(result, tmp_path, cli):

@@ -11,6 +11,7 @@ TOML = """
 [simulation]
 box_size = "70000 ckpc/h"
 redshift = 1.0
+centrals = false
 h = 0.7
 omega_m = 0.3
 omega_b = 0.045
@@ -68,6 +69,15 @@ def test_every_table_format_gives_the_planted_radii_at_redshift_one(tmp_path, en
     assert "cut on it was not applied" in sample.catalogue.notes[0]
 
 
+def test_blanks_for_gasless_galaxies_are_not_dropped_quietly(description):
+    table = description["galaxies"]["table"]
+    table["gas"][:6] = np.nan
+    assert "3% of the subhaloes lack" in match(read(description), ["colour"]).catalogue.cautions[0]
+    table["gas"][:30] = np.nan
+    with pytest.raises(InputError, match="Write 0 where a galaxy has no gas"):
+        match(read(description), ["colour"])
+
+
 def test_positions_at_high_redshift_must_say_if_they_are_comoving():
     description = describe(*planted_tables(z=1.0, per_cluster=5), z=1.0)
     description["simulation"]["box_size"] = "70 Mpc/h"
@@ -91,7 +101,11 @@ def test_every_dropped_row_is_counted_and_gasless_galaxies_stay(description):
     description["galaxies"]["gas_metallicity"] = {"column": "metals"}
     sample = match(read(description), ["colour", "gas_metallicity"])
     removed = {cut.reason: cut.removed for cut in sample.catalogue.cuts if cut.removed}
-    assert removed == {"no position": 1, "no value for stellar_mass": 1, "no value for colour": 1}
+    assert removed == {
+        "no value for position": 1,
+        "no value for stellar_mass": 1,
+        "no value for colour": 1,
+    }
     assert sample.features["gas_metallicity"][0] == 0
 
 
@@ -120,6 +134,8 @@ def test_every_dropped_row_is_counted_and_gasless_galaxies_stay(description):
         ("galaxies", "position", {"columns": list("xyz"), "unit": "cMpc/h"}, "far outside the box"),
         ("galaxies", "position", {"columns": list("xyz"), "unit": "ckpc"}, "only part of the box"),
         ("galaxies", "mine", {"columns": ["x", "y"]}, "one column"),
+        ("simulation", "centrals", True, "positions disagree"),
+        ("haloes", "position", {"columns": ["x", "x", "x"], "unit": "cMpc"}, "repeat another"),
         ("simulation", "box_size", 100, "box_size with its unit"),
         ("simulation", "h", 70, "H0 / "),
         ("simulation", "hubble", 0.7, "unknown key 'hubble'"),

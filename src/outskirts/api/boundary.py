@@ -17,11 +17,11 @@ from outskirts.boundary.analysis import Analysis, analyse
 from outskirts.boundary.by_orbit import NAMES, ByOrbit, split_by_orbit
 from outskirts.boundary.features import expand
 from outskirts.boundary.labels import Labels, assign
-from outskirts.boundary.layout import MASS_BINS, arrange, bin_clusters, check_mass_bins
+from outskirts.boundary.layout import MASS_BINS, arrange, bin_clusters, mass_edges
 from outskirts.boundary.network import Recipe
 from outskirts.boundary.profiles import Profiles
 from outskirts.boundary.radius import MassBin
-from outskirts.boundary.run import Data, Training
+from outskirts.boundary.run import Data, Training, typical_values
 from outskirts.boundary.sample import Sample, match
 from outskirts.catalogue.catalogue import Selection
 from outskirts.errors import require
@@ -31,7 +31,6 @@ from outskirts.report.boundary import boundary_page
 from outskirts.report.page import Page
 
 _NULL_REASON = "a value is null where the measurement that it tests is"
-_MANY_OUTSIDE = 0.02  # the share of galaxies beyond a trained range that deserves a caution
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -158,7 +157,8 @@ def find_boundary(
     """
     labels = Labels(labels) if isinstance(labels, str) else labels
     selection = selection or Selection()
-    check_settings(recipe, mass_bins, seed)
+    check_settings(recipe, seed)
+    mass_bins = mass_edges(mass_bins, selection.min_cluster_mass)
     earlier = model if isinstance(model, BoundaryResult | None) else BoundaryResult.load(model)
     names = expand(features or "primary")
     if earlier:
@@ -183,7 +183,7 @@ def find_boundary(
     )
     known = training.recognise(sample.catalogue)[sample.cluster]
     logits, held_out = ensemble.predict(training.members, sample.features, known)
-    cautions = _extrapolations(training, sample) if earlier else []
+    cautions = training.mismatches(sample.features) if earlier else []
     log.info("Measuring radii and their errors")
     layout = arrange(bin_clusters(sample.m200m, mass_bins, seed), sample.cluster, sample.radius)
     analysis = analyse(sample, layout, classes, logits, held_out, seed)
@@ -214,11 +214,10 @@ def find_boundary(
     )
 
 
-def check_settings(recipe: str, mass_bins: Sequence[float], seed: int) -> None:
+def check_settings(recipe: str, seed: int) -> None:
     """Refuse what `find_boundary` and `run_study` both cannot use, before any long work."""
     require(recipe in get_args(Recipe), f"Unknown recipe {recipe!r}. Choose converged or paper.")
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
-    check_mass_bins(mass_bins)
 
 
 def _train(
@@ -238,17 +237,15 @@ def _train(
     finished = track(on_threads(fit, work, sample.features, jobs), "Training networks", len(work))
     members = tuple(sorted(finished, key=lambda member: (member.split.repeat, member.split.fold)))
     centres = catalogue.clusters["position"]
-    return Training(members, labels, recipe, catalogue.simulation, centres, catalogue.notes)
-
-
-def _extrapolations(training: Training, sample: Sample) -> list[str]:
-    shares = ensemble.share_outside_training(training.members[0], sample.features)
-    return [
-        f"{share:.0%} of the galaxies lie outside the range of {name} that the networks were "
-        "trained on. Check that both catalogues define it alike."
-        for name, share in shares.items()
-        if share > _MANY_OUTSIDE
-    ]
+    return Training(
+        members,
+        labels,
+        recipe,
+        catalogue.simulation,
+        centres,
+        catalogue.notes,
+        typical_values(sample.features),
+    )
 
 
 def _orbit_numbers(found: ByOrbit, bins: Sequence[MassBin]) -> dict[str, Any]:

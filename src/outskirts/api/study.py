@@ -17,7 +17,7 @@ from outskirts.boundary import findings, overview, study
 from outskirts.boundary.features import SETS, expand, lacking, offer
 from outskirts.boundary.findings import Convergence, Ratio
 from outskirts.boundary.labels import LabelRadius, Labels
-from outskirts.boundary.layout import MASS_BINS, arrange, bin_clusters
+from outskirts.boundary.layout import MASS_BINS, arrange, bin_clusters, mass_edges
 from outskirts.boundary.network import Recipe
 from outskirts.boundary.overview import Splashback
 from outskirts.boundary.run import Data
@@ -131,7 +131,8 @@ def run_study(
         The address of a Dask scheduler whose workers are to do the training.
     """
     selection = selection or Selection()
-    check_settings(recipe, mass_bins, seed)
+    check_settings(recipe, seed)
+    mass_bins = mass_edges(mass_bins, selection.min_cluster_mass)
     if out is not None:
         check_resumable(Path(out), overwrite)
         check_table_format(table_format)

@@ -32,18 +32,25 @@ class Member:
 class Scores:
     """How well held-out labelled galaxies are told apart. Field is the positive class.
 
-    ``accuracy`` is the mean of the two classes' at logit 0. Scores are NaN without both classes.
+    ``accuracy`` is the mean of the two classes' at logit 0, and ``worse_accuracy`` the lower.
+    Scores are NaN without both classes.
     """
 
     auroc: float = np.nan
     pr_auc: float = np.nan
     accuracy: float = np.nan
+    worse_accuracy: float = np.nan
 
     @property
     def veto(self) -> str | None:
         """Why these logits cannot mark a boundary, if so. Mere noise crosses zero too."""
         if self.auroc < LEAST_AUROC:
             return f"the features barely tell cluster from field (AUROC {self.auroc:.2f})"
+        if self.worse_accuracy < 0.5:
+            return (
+                f"logit 0 does not divide the classes here ({1 - self.worse_accuracy:.0%} of one "
+                "are on the wrong side), as when the networks are untrained or from unlike data"
+            )
         return None
 
 
@@ -98,19 +105,16 @@ def predict(
     return total / votes, unseen | (len(members) > 1)
 
 
-def share_outside_training(member: Member, values: Values) -> dict[str, float]:
-    """For each feature, the share of galaxies beyond the range that the network was trained on."""
-    return {n: float(np.mean(np.abs(s(values[n])) > 1.001)) for n, s in member.scalers.items()}
-
-
 def score(logits: np.ndarray, labels: np.ndarray, held_out: np.ndarray) -> Scores:
     """Score the labelled galaxies among those held out."""
     rows = held_out & (labels != UNLABELLED)
     is_field, logits = labels[rows] == FIELD, logits[rows]
     if is_field.all() or not is_field.any():
         return Scores()
+    right = float(np.mean(logits[is_field] > 0)), float(np.mean(logits[~is_field] <= 0))
     return Scores(
         auroc=float(metrics.roc_auc_score(is_field, logits)),
         pr_auc=float(metrics.average_precision_score(is_field, logits)),
-        accuracy=float(np.mean(logits[is_field] > 0) + np.mean(logits[~is_field] <= 0)) / 2,
+        accuracy=sum(right) / 2,
+        worse_accuracy=min(right),
     )

@@ -1,5 +1,6 @@
 """Galaxies arranged by cluster, radius and mass bin: the part that no model's logits change."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -54,8 +55,8 @@ class Layout:
     stacks: list[list[np.ndarray]]
 
 
-def check_mass_bins(edges: Sequence[float]) -> None:
-    """Refuse edges that cannot be bins of log10 M200m."""
+def mass_edges(edges: Sequence[float], least_mass: float) -> list[float]:
+    """Checked edges in log10 M200m, without the part that the cut on cluster mass leaves empty."""
     require(
         2 <= len(edges) <= MAX_MASS_BINS + 1
         and np.all(np.diff(edges) > 0)
@@ -64,11 +65,14 @@ def check_mass_bins(edges: Sequence[float]) -> None:
         f"The mass bins must be 2 to {MAX_MASS_BINS + 1} rising edges in log10(M200m / Msun), "
         f"such as 13,13.5,14; not {','.join(f'{edge:g}' for edge in edges)}.",
     )
+    lowest = math.floor(100 * math.log10(least_mass) + 1e-9) / 100
+    kept = sorted({max(float(edge), lowest) for edge in edges})
+    require(len(kept) > 1, f"No haloes pass both the cut of {least_mass:.3g} Msun and a mass bin.")
+    return kept
 
 
 def bin_clusters(m200m: np.ndarray, edges: Sequence[float], seed: int) -> Bins:
     """Put the clusters in bins of log10 M200m, and resample each bin's."""
-    check_mass_bins(edges)
     log_mass = np.log10(m200m)
     of_cluster = np.digitize(log_mass, edges) - 1
     of_cluster[of_cluster == len(edges) - 1] = -1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outskirts.boundary.ensemble import Member
+from outskirts.boundary.ensemble import Member, Values
 from outskirts.boundary.labels import Labels
 from outskirts.boundary.network import Recipe
 from outskirts.boundary.profiles import Profiles
@@ -17,6 +17,7 @@ _PAPER_RECIPE = (
     "The paper's recipe uses one split and seed, so the errors are too small; in a box smaller "
     "than TNG300 it also stops before the network has converged."
 )
+_MANY_OUTSIDE = 0.02
 _SAME_CLUSTER = 0.05  # comoving Mpc
 
 
@@ -49,6 +50,7 @@ class Training:
     simulation: Simulation
     centres: np.ndarray
     notes: tuple[str, ...]
+    typical: dict[str, tuple[float, ...]]  # see `typical_values`
 
     @property
     def features(self) -> tuple[str, ...]:
@@ -59,6 +61,30 @@ class Training:
         box = catalogue.simulation.box_size
         distance, row = periodic.nearest(catalogue.clusters["position"], self.centres, box)
         return np.where(distance < _SAME_CLUSTER, row, -1)
+
+    def mismatches(self, values: Values) -> list[str]:
+        """Cautions for features that are unlike those that the networks learnt."""
+        found = {}
+        for name, (_, median, _) in typical_values(values).items():
+            low, usual, high = self.typical[name]
+            outside = np.mean(np.abs(self.members[0].scalers[name](values[name])) > 1.001)
+            if median < low or median > high:
+                found[name] = f"is typically {median:.3g} here, but was {usual:.3g} in training"
+            elif outside > _MANY_OUTSIDE:
+                found[name] = f"is outside its trained range for {outside:.0%} of the galaxies"
+        advice = "Check that both catalogues have the same unit and aperture."
+        return [f"{name} {fault}. {advice}" for name, fault in found.items()]
+
+
+def typical_values(values: Values) -> dict[str, tuple[float, ...]]:
+    """The 16th, 50th and 84th percentiles of each feature, where it is not zero."""
+    some = {
+        name: column[column != 0] if column.any() else column for name, column in values.items()
+    }
+    return {
+        name: tuple(np.quantile(column, [0.16, 0.5, 0.84]).tolist())
+        for name, column in some.items()
+    }
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ import numpy as np
 from outskirts.boundary import features
 from outskirts.boundary.layout import MAX_RADIUS
 from outskirts.catalogue import periodic
-from outskirts.catalogue.catalogue import Catalogue, Columns, apply_cuts, take
+from outskirts.catalogue.catalogue import NO_VALUE, Catalogue, Columns, apply_cuts, take
 from outskirts.catalogue.snapshot import CENTRAL
 from outskirts.errors import require
 
 FEW_FAR = 0.25
+SOME_LOST, TOO_MANY_LOST = 0.02, 0.05
 
 
 @dataclass(frozen=True)
@@ -44,21 +45,15 @@ def match(catalogue: Catalogue, names: Sequence[str]) -> Sample:
             "the cuts.",
         )
     values = features.compute(names, catalogue.galaxies)
-    tests = {f"no value for {name}": np.isfinite(column) for name, column in values.items()}
+    tests = {NO_VALUE + name: np.isfinite(column) for name, column in values.items()}
     keep, cuts = apply_cuts("subhaloes", tests)
     cuts = tuple(cut for cut in cuts if cut.removed)
-    worst = max(cuts, key=lambda cut: cut.removed, default=None)
-    cautions = catalogue.cautions
-    if worst and np.mean(keep) < 0.98:
-        lost = f"{1 - np.mean(keep):.0%} of the galaxies lack a feature (most have {worst.reason})"
-        require(np.mean(keep) > 0.5, f"{lost}. Fill in the values, or leave that feature out.")
-        cautions += (f"{lost} and were left out. That biases the radii if they are not typical.",)
     catalogue = replace(
         catalogue,
         galaxies=take(catalogue.galaxies, keep),
         cuts=catalogue.cuts + cuts,
-        cautions=cautions,
     )
+    cautions = catalogue.cautions + _losses(catalogue)
     simulation = catalogue.simulation
     distance, cluster = periodic.nearest(
         catalogue.galaxies["position"], catalogue.clusters["position"], simulation.box_size
@@ -71,5 +66,25 @@ def match(catalogue: Catalogue, names: Sequence[str]) -> Sample:
             "about half do. If this catalogue is a zoom or omits small haloes, its field galaxies "
             "are not typical, and the radii are biased."
         )
-        catalogue = replace(catalogue, cautions=(*cautions, caution))
+        cautions += (caution,)
+    catalogue = replace(catalogue, cautions=cautions)
     return replace(sample, catalogue=catalogue, radius=np.where(radius < CENTRAL, 0.0, radius))
+
+
+def _losses(catalogue: Catalogue) -> tuple[str, ...]:
+    """Missing values are seldom random: a blank gas mass, say, marks the stripped galaxies."""
+    cautions = []
+    for objects, columns in (("subhaloes", catalogue.galaxies), ("haloes", catalogue.clusters)):
+        gaps = [c for c in catalogue.cuts if c.objects == objects and c.reason.startswith(NO_VALUE)]
+        lost = sum(cut.removed for cut in gaps)
+        share = lost / (lost + len(columns["id"]))
+        if share > SOME_LOST:
+            reason = max(gaps, key=lambda cut: cut.removed).reason
+            text = f"{share:.0%} of the {objects} lack a value (most: {reason}, or what gives it)"
+            require(
+                share <= TOO_MANY_LOST,
+                f"{text}, and leaving them out would bias the radii. Write 0 where a galaxy has "
+                "no gas or star formation, drop that feature, or remove the rows yourself.",
+            )
+            cautions.append(f"{text}. Leaving them out biases the radii if they are not typical.")
+    return tuple(cautions)

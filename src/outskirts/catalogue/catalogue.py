@@ -11,6 +11,7 @@ from outskirts.errors import require
 Columns = dict[str, np.ndarray]
 
 MAX_GALAXIES = 50_000_000
+NO_VALUE = "no value for "  # how the reason of a cut for missing data begins
 
 # Positions are comoving; every other length is physical.
 GALAXY_UNITS = {

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from outskirts.catalogue import periodic
 from outskirts.catalogue.catalogue import (
     GALAXY_UNITS,
     MAX_GALAXIES,
+    NO_VALUE,
     Catalogue,
     Columns,
     Selection,
@@ -19,14 +21,18 @@ from outskirts.errors import InputError, require
 
 _SIGNED = ("position", "velocity", "mag_g", "mag_r", "colour")
 _PARTS = ("stellar_mass", "gas_mass", "dm_mass")
+_NEAR_CENTRE = 0.1  # R200m
 _NO_MAGNITUDE = 90  # catalogues write 99, -99 or 1e37
 _LARGEST = {"stellar_mass": 1e14, "gas_mass": 1e16, "total_mass": 1e17, "m200m": 1e17}
 
 
 def complete(
-    simulation: Simulation, galaxies: Columns, haloes: Columns, selection: Selection
+    simulation: Simulation, galaxies: Columns, haloes: Columns, selection: Selection, centrals: bool
 ) -> Catalogue:
-    """Columns must already be in our units. Rows that cannot be used are counted, not repaired."""
+    """Columns must already be in our units. Rows that cannot be used are counted, not repaired.
+
+    With ``centrals``, most clusters must have a galaxy at their centre.
+    """
     needs = {
         "[galaxies] needs position": "position" in galaxies,
         "[galaxies] needs stellar_mass": "stellar_mass" in galaxies,
@@ -35,6 +41,7 @@ def complete(
     }
     for message, given in needs.items():
         require(given, f"{message}, with its column and unit.")
+    require(len(galaxies["id"]) and len(haloes["id"]), "One of the two tables has no rows.")
     require(len(galaxies["id"]) <= MAX_GALAXIES, f"The limit is {MAX_GALAXIES:,} galaxies.")
     galaxies, haloes = dict(galaxies), dict(haloes)
     notes = (
@@ -42,26 +49,42 @@ def complete(
         + _derive_galaxies(galaxies)
         + _derive_haloes(haloes, simulation)
     )
-    kept: list[Columns] = []
-    cuts: list[Cut] = []
-    for objects, columns, mass, tests in (
-        ("subhaloes", galaxies, "stellar_mass", selection.galaxy_tests(galaxies)),
-        ("haloes", haloes, "m200m", selection.halo_tests(haloes)),
-    ):
-        placed = np.isfinite(columns["position"]).all(axis=1)
+    for objects, columns in (("galaxies", galaxies), ("haloes", haloes)):
         _check_sizes(columns)
-        _check_positions(columns["position"][placed], simulation.box_size, objects)
-        known: dict[str, Any] = {
-            "no position": placed,
-            f"no value for {mass}": np.isfinite(columns[mass]),
-        }
-        if "dm_mass" in columns and selection.min_dm_mass:
-            known["no value for dm_mass"] = np.isfinite(columns["dm_mass"])
-        keep, applied = apply_cuts(objects, {k: v for k, v in known.items() if not v.all()} | tests)
-        kept.append(take(columns, keep))
-        cuts += applied
-        _check_ids(kept[-1]["id"], objects)
-    return Catalogue(simulation, kept[0], kept[1], tuple(cuts), tuple(notes))
+        _check_positions(_placed(columns), simulation.box_size, objects)
+    everywhere = _placed(galaxies)
+    galaxies, galaxy_cuts = _select("subhaloes", galaxies, selection.galaxy_tests(galaxies))
+    clusters, halo_cuts = _select("haloes", haloes, selection.halo_tests(haloes))
+    if centrals and len(everywhere) and len(clusters["id"]):
+        _check_centres(everywhere, clusters, simulation)
+    return Catalogue(simulation, galaxies, clusters, galaxy_cuts + halo_cuts, tuple(notes))
+
+
+def _placed(columns: Columns) -> np.ndarray:
+    return columns["position"][np.isfinite(columns["position"]).all(axis=1)]
+
+
+def _select(
+    objects: str, columns: Columns, tests: dict[str, np.ndarray]
+) -> tuple[Columns, tuple[Cut, ...]]:
+    """Apply the mass cuts. Rows too light for the first are not missed if they lack a value."""
+    first, *others = tests
+    mass = "m200m" if objects == "haloes" else "stellar_mass"
+    needed = [mass, "position", *(["dm_mass"] if others else [])]
+    known: dict[str, Any] = {
+        NO_VALUE + name: np.isfinite(columns[name]).reshape(len(columns["id"]), -1).all(axis=1)
+        for name in needed
+    }
+    incomplete = {reason: passed for reason, passed in known.items() if not passed.all()}
+    keep, cuts = apply_cuts(
+        objects,
+        {first: tests[first] | np.isnan(columns[mass])}
+        | incomplete
+        | {reason: tests[reason] for reason in others},
+    )
+    kept = take(columns, keep)
+    _check_repeats(kept, objects)
+    return kept, cuts
 
 
 def _blank_impossible(galaxies: Columns) -> list[str]:
@@ -147,7 +170,25 @@ def _check_positions(position: np.ndarray, box: float | None, objects: str) -> N
     )
 
 
-def _check_ids(ids: np.ndarray, objects: str) -> None:
+def _check_centres(galaxies: np.ndarray, clusters: Columns, simulation: Simulation) -> None:
+    distance, _ = periodic.nearest(clusters["position"], galaxies, simulation.box_size)
+    r200m = simulation.cosmology.radius(clusters["m200m"], simulation.redshift, "200m")
+    share = np.mean(distance * simulation.scale_factor < _NEAR_CENTRE * r200m)
+    require(
+        share >= 0.5,
+        f"Only {share:.0%} of the clusters have a galaxy within {_NEAR_CENTRE} R200m of their "
+        "centre, so the two tables' positions disagree. Check their units, h, axes and origin. If "
+        "the galaxies leave out the centrals, write centrals = false under [simulation].",
+    )
+
+
+def _check_repeats(columns: Columns, objects: str) -> None:
+    ids = columns["id"]
+    twins = len(ids) - len(np.unique(columns["position"], axis=0))
+    require(
+        twins <= 0.01 * len(ids),
+        f"{twins:,} of the {objects} repeat another's position. Give each object one row.",
+    )
     distinct, counts = np.unique(ids, return_counts=True)
     repeated = distinct[(counts > 1) & (distinct.astype(str) != "")] if np.any(counts > 1) else []
     if len(repeated):

@@ -23,6 +23,7 @@ from outskirts.formats.units import conversion
 Description = Mapping[str, Any]
 
 _COSMOLOGY = tuple(field.name for field in fields(Cosmology))
+_SWITCHES = ("periodic", "centrals", "mock")
 _SOURCE = ("file", "group", "table")
 _VECTORS = ("position", "velocity")
 _MAY_BE_VECTORS = ("spin", "speed")
@@ -40,7 +41,8 @@ def read_description(
         simulation = _simulation(source["simulation"])
         galaxies = _section(source, "galaxies", GALAXY_UNITS, folder, simulation, own)
         haloes = _section(source, "haloes", HALO_UNITS, folder, simulation)
-        return complete(simulation, galaxies, haloes, selection)
+        centrals = source["simulation"].get("centrals", True)
+        return complete(simulation, galaxies, haloes, selection, centrals)
     except InputError as error:
         raise InputError(f"{origin}: {error}") from error
 
@@ -67,10 +69,10 @@ def _check_keys(
 
 def _simulation(entry: Description) -> Simulation:
     numbers = ("redshift", *_COSMOLOGY)
-    _check_keys(entry, "[simulation]", numbers, ("name", "box_size", "periodic", "mock"))
+    _check_keys(entry, "[simulation]", numbers, ("name", "box_size", *_SWITCHES))
     for key in numbers:
         require(isinstance(entry[key], int | float), f"{key} must be a number, without quotes.")
-    for key in ("periodic", "mock"):
+    for key in _SWITCHES:
         require(isinstance(entry.get(key, True), bool), f"{key} must be true or false.")
     cosmology, redshift = Cosmology(*(float(entry[key]) for key in _COSMOLOGY)), entry["redshift"]
     require(redshift > -0.05, f"The redshift {redshift} is negative.")

@@ -192,6 +192,7 @@ def _chunk_number(file: Path) -> int:
 
 def _read_header(path: Path) -> dict[str, Any]:
     with opened(path) as file:
+        require("Header" in file, f"{path} is not a Subfind group catalogue: it has no Header.")
         parameters = dict(file["Parameters"].attrs) if "Parameters" in file else {}
         header = parameters | dict(file["Header"].attrs)
     needed = ("NumFiles", "Time", "Redshift", "BoxSize", "Ngroups_Total", "Ngroups_ThisFile")

@@ -47,11 +47,12 @@ def study_page(
     fiducial, series = findings.fiducial(trained), findings.series(trained)
     lead = next(iter(fiducial.values()), trained[0])
     n_folded = sum(outcome.job.folds for outcome in trained)
+    again = f", and {n_folded} of them again on rotating folds" if n_folded else ""
     errors = "clusters, splits and seeds" if lead.job.folds else "clusters only, on one split"
     counts = {scheme: model.label_counts for (scheme, _), model in fiducial.items()}
     answer: list[str | Grid | Caution] = [
         f"{len(trained) - n_folded:,} models were trained on {data.n_galaxies:,} galaxies and "
-        f"{data.n_clusters:,} clusters, and {n_folded} of them again on rotating folds. With the "
+        f"{data.n_clusters:,} clusters{again}. With the "
         f"features {lead.job.features} and labels {lead.job.labels}, the radius has a slope with "
         f"mass of {with_error(lead.fit.slope, lead.fit.slope_error)}; the paper finds "
         f"{published.SLOPE}.",

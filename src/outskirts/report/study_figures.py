@@ -36,7 +36,7 @@ def convergence(series: Series) -> Figure:
                     x, r0, ".-", color=colour, markersize=2, linewidth=1, label=plots.bin_name(row)
                 )
                 axes.fill_between(x, r0 - error, r0 + error, color=colour, alpha=0.18, linewidth=0)
-        grid[sets.index(name), 0].set_ylabel(f"{_short(name)}\n{plots.R0}")
+        grid[sets.index(name), 0].set_ylabel(f"{_label(name)}\n{plots.R0}")
         grid[-1, radii.index(radius)].set_xlabel(f"Outer threshold / {_RADII[radius]}")
     _legend_below(figure, title=plots.MASS)
     return figure
@@ -52,7 +52,7 @@ def slopes(series: Series) -> Figure:
         axes, index, x = grid[radii.index(radius)], sets.index(name), _thresholds(models)
         slope, error = np.transpose([(model.fit.slope, model.fit.slope_error) for model in models])
         axes.plot(
-            x, slope, color=plots.colour(index), linewidth=0.8 if index else 1.5, label=_short(name)
+            x, slope, color=plots.colour(index), linewidth=0.8 if index else 1.5, label=_label(name)
         )
         if not index:
             axes.fill_between(
@@ -72,7 +72,7 @@ def radius_against_mass(
         axes, index = grid[schemes.index(scheme)], sets.index(name)
         shift = 0.025 * (index - (len(sets) - 1) / 2)
         plots.draw_radii(
-            axes, model.bins, index, shift, scatter=not index, label=_short(name), markersize=3
+            axes, model.bins, index, shift, scatter=not index, label=_label(name), markersize=3
         )
         axes.set_title(_SCHEMES[scheme])
     for (name, _), models in series.items():
@@ -125,8 +125,8 @@ def _thresholds(models: Sequence[Outcome]) -> list[float]:
     return [model.job.labels.outer for model in models]
 
 
-def _short(name: str) -> str:
-    return literal(name if len(name) < 22 else f"{name[:19]}...")
+def _label(name: str) -> str:
+    return literal(name.replace(",", ",\n"))
 
 
 def _legend_below(figure: Figure, title: str | None = None) -> None:
