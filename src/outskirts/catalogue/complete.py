@@ -1,7 +1,5 @@
 """From a user's columns to a `Catalogue`: check them, derive what follows, and cut."""
 
-from typing import Any
-
 import numpy as np
 
 from outskirts.catalogue import periodic
@@ -53,8 +51,10 @@ def complete(
         _check_sizes(columns)
         _check_positions(_placed(columns), simulation.box_size, objects)
     everywhere = _placed(galaxies)
-    galaxies, galaxy_cuts = _select("subhaloes", galaxies, selection.galaxy_tests(galaxies))
-    clusters, halo_cuts = _select("haloes", haloes, selection.halo_tests(haloes))
+    galaxies, galaxy_cuts = _select(
+        "subhaloes", galaxies, "stellar_mass", selection.galaxy_tests(galaxies)
+    )
+    clusters, halo_cuts = _select("haloes", haloes, "m200m", selection.halo_tests(haloes))
     if centrals and len(everywhere) and len(clusters["id"]):
         _check_centres(everywhere, clusters, simulation)
     return Catalogue(simulation, galaxies, clusters, galaxy_cuts + halo_cuts, tuple(notes))
@@ -65,23 +65,15 @@ def _placed(columns: Columns) -> np.ndarray:
 
 
 def _select(
-    objects: str, columns: Columns, tests: dict[str, np.ndarray]
+    objects: str, columns: Columns, mass: str, tests: dict[str, np.ndarray]
 ) -> tuple[Columns, tuple[Cut, ...]]:
     """Apply the mass cuts. Rows too light for the first are not missed if they lack a value."""
-    first, *others = tests
-    mass = "m200m" if objects == "haloes" else "stellar_mass"
-    needed = [mass, "position", *(["dm_mass"] if others else [])]
-    known: dict[str, Any] = {
-        NO_VALUE + name: np.isfinite(columns[name]).reshape(len(columns["id"]), -1).all(axis=1)
-        for name in needed
-    }
-    incomplete = {reason: passed for reason, passed in known.items() if not passed.all()}
-    keep, cuts = apply_cuts(
-        objects,
-        {first: tests[first] | np.isnan(columns[mass])}
-        | incomplete
-        | {reason: tests[reason] for reason in others},
-    )
+    (first, heavy), *others = tests.items()
+    steps = {first: heavy | np.isnan(columns[mass])}
+    for name in (mass, "position", *(["dm_mass"] if others else [])):
+        known = np.isfinite(columns[name]).reshape(len(heavy), -1).all(axis=1)
+        steps |= {} if known.all() else {NO_VALUE + name: np.asarray(known)}
+    keep, cuts = apply_cuts(objects, steps | dict(others))
     kept = take(columns, keep)
     _check_repeats(kept, objects)
     return kept, cuts

@@ -152,7 +152,8 @@ def _null(analysis: Analysis) -> list[Block]:
         Grid(
             ["log M200m", "r0", "Shuffled", "16–84% of clusters", "Shuffled", "p of the width"],
             rows,
-            "p is the chance that a shuffle scatters as widely as the data.",
+            "p is the chance that a shuffle scatters as widely in log r as the data. Shuffling "
+            "mixes the masses, so where r0 depends on mass it moves the radii too.",
         ),
     ]
     if np.isfinite(fit.slope):

@@ -58,7 +58,11 @@ def study_page(
         f"{published.SLOPE}.",
         plots.radii_grid(lead.bins, f"68% errors from {errors}. Masses are in Msun."),
         *plots.unmeasured(lead.bins),
-        *([_verdict(convergence)] if convergence else []),
+        *(
+            [_verdict(convergence), *_by_label_radius(convergence, lead.bins)]
+            if convergence
+            else []
+        ),
         *plots.label_counts_beside_paper(data, counts),
         *(f"Left out. {reason}" for reason in left_out),
         *map(Caution, data.cautions),
@@ -91,6 +95,18 @@ def _verdict(rows: Sequence[Convergence]) -> str:
         f"{np.median([row.late_drift / row.last for row in late]):+z.1%}, and by less than its own "
         f"error in {sum(abs(row.late_drift) < row.error for row in late)} of {len(late)}."
     )
+
+
+def _by_label_radius(rows: Sequence[Convergence], bins: Sequence[MassBin]) -> list[str]:
+    """Settling with the outer threshold does not make r0 independent of the labels."""
+    first = rows[0]
+    same = [row for row in rows if (row.features, row.mass_bin) == (first.features, first.mass_bin)]
+    values = ", ".join(f"{number(row.last)} with {RADIUS_NAMES[row.radius]}" for row in same)
+    text = (
+        f"The radius that the labels are measured in can matter more: at log M200m = "
+        f"{plots.bin_name(bins[first.mass_bin])} and the highest threshold, r0 is {values}."
+    )
+    return [text] if len(same) > 1 else []
 
 
 def _convergence(
