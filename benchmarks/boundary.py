@@ -45,7 +45,7 @@ def tenfold(_: Path, scratch: Path, checks: Checks) -> None:
 
 
 def two_workers(mock: Path, scratch: Path, checks: Checks) -> None:
-    grid = ["--features", "primary", "--features", "gas", "--radii", "rsp"]
+    grid = ["--features", "primary", "--features", "gas"]
     costs = [
         measure.outskirts("study", mock, "--out", scratch / f"{n}", "--jobs", n, *grid)
         for n in (1, 2)
