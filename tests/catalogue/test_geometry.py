@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
@@ -63,3 +67,15 @@ def test_mass_conversion_keeps_one_nfw_profile_and_leaves_colossus_alone():
     assert enclosed(5 * stretch) / enclosed(5) < m200m / m200c < enclosed(3 * stretch) / enclosed(3)
     assert haloes.convert_mass(m200m, 0.3, cosmology, "200m", "200c") == pytest.approx(1e14)
     assert colossus.current_cosmo is before
+
+
+def test_colossus_writes_nothing_in_the_home_folder(tmp_path):
+    program = (
+        "import numpy as np; from outskirts.catalogue import haloes;"
+        "given = np.array([1e14]), 0, haloes.Cosmology();"
+        "haloes.convert_mass(*given, '200c', '200m'); haloes.splashback_ratio(*given)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | {"HOME": str(tmp_path)}, check=True
+    )
+    assert not (tmp_path / ".colossus").exists()

@@ -11,6 +11,7 @@ from colossus.cosmology import cosmology as colossus
 from colossus.halo import concentration as colossus_concentration
 from colossus.halo import mass_defs, splashback
 from colossus.lss import peaks
+from colossus.utils import storage
 
 from outskirts.catalogue.cosmology import Cosmology, MassDefinition
 from outskirts.errors import require
@@ -18,6 +19,8 @@ from outskirts.errors import require
 # Colossus solves for each halo in turn, so smooth relations are tabulated here and interpolated.
 _LOG_MASS_GRID = np.linspace(9, 16.5, 76)
 _LOCK = threading.RLock()
+# Whatever the cosmology's settings, the concentration models pickle a table in the home folder.
+_IN_MEMORY = storage.StorageUser("halo.concentration", "", str, str, None)
 
 
 @lru_cache(maxsize=8)
@@ -37,14 +40,16 @@ def _as_colossus(cosmology: Cosmology) -> colossus.Cosmology:
 
 @contextmanager
 def using(cosmology: Cosmology) -> Iterator[colossus.Cosmology]:
-    """Set Colossus's process-wide cosmology, and put the user's back afterwards."""
+    """Set Colossus's process-wide state, and put the user's back afterwards."""
     with _LOCK:
-        previous = colossus.current_cosmo
+        previous = colossus.current_cosmo, colossus_concentration.storageUser
         colossus.setCurrent(_as_colossus(cosmology))
+        colossus_concentration.storageUser = _IN_MEMORY
         try:
             yield colossus.current_cosmo
         finally:
-            colossus.setCurrent(previous)
+            colossus.setCurrent(previous[0])
+            colossus_concentration.storageUser = previous[1]
 
 
 @lru_cache(maxsize=256)
