@@ -1,0 +1,15 @@
+import subprocess
+import sys
+
+import outskirts
+
+
+def test_help_needs_no_scientific_library():
+    command = [sys.executable, "-X", "importtime", "-m", "outskirts", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert all(name in done.stdout for name in ("boundary", "study", "members", "demo"))
+    assert "numpy" not in done.stderr
+
+
+def test_every_public_name_imports_and_is_documented():
+    assert all(getattr(outskirts, name).__doc__ for name in outskirts.__all__)
