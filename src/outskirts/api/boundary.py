@@ -54,7 +54,7 @@ class BoundaryResult(Result):
         galaxies = Table(analysis.galaxies, copy=False)
         galaxies.add_column(expit(galaxies["logit"]), name="p_field", index=4)
         galaxies["label"].description = "0 cluster, 1 field, -1 unlabelled"
-        bins = [vars(row) | {"reason": row.reason or ""} for row in analysis.radii.bins]
+        bins = [row.cells() for row in analysis.radii.bins]
         tables = {
             "galaxies": galaxies,
             "bins": Table(bins),

@@ -26,11 +26,7 @@ class Comparison(Result):
     runs: tuple[Digest, ...]
 
     def tables(self) -> dict[str, Table]:
-        rows = [
-            _about(run) | vars(row) | {"reason": row.reason or ""}
-            for run in self.runs
-            for row in run.bins
-        ]
+        rows = [_about(run) | row.cells() for run in self.runs for row in run.bins]
         return {"bins": Table(rows)}
 
     def page(self) -> Page:

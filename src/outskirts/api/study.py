@@ -254,4 +254,4 @@ def _rows(outcome: Outcome) -> list[dict[str, Any]]:
         "slope": outcome.fit.slope,
         "slope_error": outcome.fit.slope_error,
     }
-    return [model | vars(row) | {"reason": row.reason or ""} for row in outcome.bins]
+    return [model | row.cells() for row in outcome.bins]

@@ -6,7 +6,7 @@ import numpy as np
 
 from outskirts.boundary import ensemble, overview, profiles, radius
 from outskirts.boundary.ensemble import Scores
-from outskirts.boundary.labels import CLUSTER, FIELD
+from outskirts.boundary.labels import count
 from outskirts.boundary.layout import LOG_EDGES, Layout
 from outskirts.boundary.null import NullTest, null_test
 from outskirts.boundary.overview import PropertyMap, Splashback
@@ -80,7 +80,7 @@ def analyse(
             "r0": r0,
             "r0_reason": remark,
         },
-        label_counts=(int(np.sum(labels == CLUSTER)), int(np.sum(labels == FIELD))),
+        label_counts=count(labels),
         scores=scores,
         repeat_aurocs=tuple(ensemble.score(row, labels, held_out).auroc for row in logits),
         radii=radii,

@@ -83,6 +83,11 @@ def assign(labels: Labels, sample: Sample) -> np.ndarray:
     return _encode(radius < labels.inner, radius > labels.outer)
 
 
+def count(labels: np.ndarray) -> tuple[int, int]:
+    """How many galaxies are labelled cluster, and how many field."""
+    return int(np.sum(labels == CLUSTER)), int(np.sum(labels == FIELD))
+
+
 def in_r200m(labels: Labels, sample: Sample) -> np.ndarray:
     """Each cluster's label radius over its R200m."""
     z, cosmology = sample.catalogue.simulation.redshift, sample.catalogue.simulation.cosmology

@@ -34,6 +34,10 @@ class MassBin:
     sharpness: float
     reason: str | None
 
+    def cells(self) -> dict[str, float | str]:
+        """As a row of a table, whose text column cannot hold ``None``."""
+        return vars(self) | {"reason": self.reason or ""}
+
 
 @dataclass(frozen=True)
 class PowerLaw:

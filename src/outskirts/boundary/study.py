@@ -7,7 +7,7 @@ import numpy as np
 
 from outskirts.boundary import ensemble, features, network, radius, splits
 from outskirts.boundary.ensemble import Scores
-from outskirts.boundary.labels import CLUSTER, FIELD, LabelRadius, Labels, assign
+from outskirts.boundary.labels import LabelRadius, Labels, assign, count
 from outskirts.boundary.layout import Layout
 from outskirts.boundary.network import Recipe
 from outskirts.boundary.radius import Estimate, MassBin, PowerLaw
@@ -107,7 +107,7 @@ def share(
 def run_job(job: Job, shared: Shared) -> Outcome:
     """Train and measure one model. The outcome depends on nothing but the two arguments."""
     labels = assign(job.labels, shared.sample)
-    counts = (int(np.sum(labels == CLUSTER)), int(np.sum(labels == FIELD)))
+    counts = count(labels)
     try:
         networks, logits, held_out = (_on_folds if job.folds else _on_split)(job, labels, shared)
     except InputError as error:

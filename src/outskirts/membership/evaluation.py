@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from outskirts.catalogue.catalogue import Columns
 from outskirts.catalogue.simulation import Cut
 from outskirts.membership import recovery, scores
 from outskirts.membership.pairs import CLASSES, Pairs
 from outskirts.membership.recovery import Dispersion
-from outskirts.membership.scores import Columns, Scores
+from outskirts.membership.scores import Scores
 from outskirts.membership.selection import independent_clusters, log_mass_range
 
 GALAXY_PROPERTIES = ("ssfr", "stellar_to_host", "subhalo_to_host")

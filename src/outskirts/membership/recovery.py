@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from outskirts.catalogue.catalogue import Columns
 from outskirts.membership.dispersion import weighted_dispersions
 from outskirts.membership.features import FLOORS, RADII, encode
 from outskirts.membership.pairs import BACKGROUND, CLASSES
-from outskirts.membership.scores import Columns, ratio, stack, sum_error
+from outskirts.membership.scores import ratio, stack, sum_error
 
 MEMBER_CLASSES = CLASSES[:BACKGROUND]
 SCHEMES = ("probabilistic", "deterministic")

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
+from outskirts.catalogue.catalogue import Columns
 from outskirts.membership.pairs import CLASSES
-
-Columns = dict[str, np.ndarray]
 
 FLOOR = 1e-3  # of a probability in the log loss, since forests and neighbours give exactly 0
 CALIBRATION_BINS = 10

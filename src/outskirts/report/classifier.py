@@ -2,12 +2,13 @@
 
 from functools import partial
 
+from outskirts.catalogue.catalogue import Columns
 from outskirts.membership.classifiers import CLASSIFIERS
 from outskirts.membership.evaluation import Evaluation
 from outskirts.membership.features import SCALE_NAMES
 from outskirts.membership.model import Card
 from outskirts.membership.recovery import MIN_MEMBERS
-from outskirts.membership.scores import FLOOR, Columns, Scores
+from outskirts.membership.scores import FLOOR, Scores
 from outskirts.report import classifier_figures as figures
 from outskirts.report.page import (
     Block,

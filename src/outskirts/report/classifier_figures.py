@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from outskirts.catalogue.catalogue import Columns
 from outskirts.membership.evaluation import Evaluation, PhaseSpace
 from outskirts.membership.pairs import CLASSES, Scales
 from outskirts.membership.recovery import MEMBER_CLASSES, MIN_MEMBERS
-from outskirts.membership.scores import Columns
 from outskirts.report.page import number
 from outskirts.report.style import CLASS_COLOURS, GREY, panels
 
