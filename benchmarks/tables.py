@@ -10,7 +10,7 @@ from astropy.table import Table
 from benchmarks import measure
 from outskirts.io.tables.write import write_table
 
-READ = "import sys; from outskirts.survey.redshifts import read_survey; read_survey(sys.argv[1])"
+READ = "import sys; from outskirts.survey.redshifts import read_spectra; read_spectra(sys.argv[1])"
 PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1])"
 
 
@@ -30,7 +30,7 @@ def main() -> None:
             if path != csv:
                 write_table(table, path)
             cost = measure.python("-c", READ, path)
-            print(f"read_survey, {path.suffix}: {cost}; {cost.cpu / baseline.cpu:.1f} times pandas")
+            print(f"Reading {path.suffix}: {cost}; {cost.cpu / baseline.cpu:.1f} times pandas")
 
 
 if __name__ == "__main__":

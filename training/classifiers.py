@@ -8,11 +8,11 @@ import numpy as np
 
 from outskirts.core.cuts import concatenate
 from outskirts.io import store
-from outskirts.membership import training
+from outskirts.membership import cross_validation
 from outskirts.membership.apply import KIND, SHIPPED_FOLDER
 from outskirts.membership.model import Model
+from outskirts.membership.orbits.cylinders import MAX_RADIUS, project
 from outskirts.membership.orbits.pairs import Pairs, pericentre_rule
-from outskirts.membership.orbits.projection import MAX_RADIUS, project
 from outskirts.membership.scoring.scores import Scores, score
 from outskirts.membership.selection import deal, independent_clusters
 from training import boxes, roger
@@ -56,8 +56,10 @@ def training_pairs(data: Path, in_3d: bool) -> tuple[Pairs, tuple[tuple[float, f
 
 def pericentre(data: Path, name: str, features: tuple[str, ...]) -> Model:
     pairs, turnarounds = training_pairs(data, in_3d="r3d" in features)
-    card = training.describe(pairs, name, "mlp", features)
-    model = training.fit(replace(card, limits=BOX_LIMITS, turnarounds=turnarounds), pairs, SEED)
+    card = cross_validation.describe(pairs, name, "mlp", features)
+    model = cross_validation.fit(
+        replace(card, limits=BOX_LIMITS, turnarounds=turnarounds), pairs, SEED
+    )
     return with_scores(model, data)
 
 
@@ -73,7 +75,7 @@ def with_scores(model: Model, data: Path) -> Model:
 def roger_model(data: Path) -> Model:
     pairs = roger.pairs(data)
     card = replace(
-        training.describe(pairs, "roger", "mlp", ("r", "v")),
+        cross_validation.describe(pairs, "roger", "mlp", ("r", "v")),
         subclasses=roger.SUBCLASSES,
         redshift_range=(0.0, 0.1),
         limits=(
@@ -82,8 +84,8 @@ def roger_model(data: Path) -> Model:
             "each cluster's true members. The data and their classes are by de los Rios et al."
         ),
     )
-    held_out = training.out_of_fold(card, pairs, deal(pairs, FOLDS, SEED), SEED)
-    return training.fit(replace(card, scores={"all": _score(held_out, pairs)}), pairs, SEED)
+    held_out = cross_validation.out_of_fold(card, pairs, deal(pairs, FOLDS, SEED), SEED)
+    return cross_validation.fit(replace(card, scores={"all": _score(held_out, pairs)}), pairs, SEED)
 
 
 def _score(probabilities: np.ndarray, pairs: Pairs) -> Scores:

@@ -8,7 +8,7 @@ import numpy as np
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.errors import InputError
 from outskirts.survey.cluster_list import read_clusters
-from outskirts.survey.redshifts import Survey, read_survey
+from outskirts.survey.redshifts import Survey, read_spectra
 from validation.checks import Checks, data_parser
 
 SAME = """radians.csv equinox_in_header.csv b1950_journal_table.txt desi_fibre_positions.csv
@@ -37,9 +37,9 @@ REFUSED: list[tuple[str, dict[str, Any], str]] = [
 
 def main() -> None:
     folder, checks = data_parser(__doc__).parse_args().data / "awkward", Checks()
-    clean = _seen_from(read_survey(folder / "reference.csv"), 150, 2)
+    clean = _seen_from(read_spectra(folder / "reference.csv"), 150, 2)
     for name in (*SAME, *OPTIONS, *MOVED):
-        survey = read_survey(folder / name, **OPTIONS.get(name, {}))
+        survey = read_spectra(folder / name, **OPTIONS.get(name, {}))
         found = _seen_from(survey, *MOVED.get(name, (150, 2)))
         worst = abs(found - clean).max(axis=1) if found.shape == clean.shape else [np.inf] * 3
         error = 0 if survey.z_error is None else LIGHT * survey.z_error[survey.used].max()
@@ -49,13 +49,13 @@ def main() -> None:
             f"and {worst[2]:.1f} km/s; errors up to {error:.0f} km/s",
             max(worst[:2]) < 0.2 and worst[2] < 0.6 and error < 31,
         )
-    stars = read_survey(folder / "simbad_star_types.csv").table["OTYPE"] != "Galaxy"
+    stars = read_spectra(folder / "simbad_star_types.csv").table["OTYPE"] != "Galaxy"
     for name, flag, rows in [
         ("three_decimal_redshifts.csv", "rounded_redshift", range(130, 220)),
         ("simbad_star_types.csv", "not_a_galaxy", np.flatnonzero(stars).tolist()),
     ]:
         unused = {
-            k: np.flatnonzero(v).tolist() for k, v in read_survey(folder / name).unused.items()
+            k: np.flatnonzero(v).tolist() for k, v in read_spectra(folder / name).unused.items()
         }
         counts = {flag: len(rows) for flag, rows in unused.items()}
         checks.require(name, f"{counts}", unused == {flag: list(rows)})
@@ -73,7 +73,7 @@ def _seen_from(survey: Survey, ra: float, dec: float) -> np.ndarray:
 
 def _refusal(path: Path, options: dict[str, Any]) -> str:
     try:
-        read_clusters(path) if path.name.startswith("list") else read_survey(path, **options)
+        read_clusters(path) if path.name.startswith("list") else read_spectra(path, **options)
     except InputError as error:
         return str(error)
     return "read"

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from outskirts.membership.orbits.cylinders import project
 from outskirts.membership.orbits.pairs import Pairs
-from outskirts.membership.orbits.projection import project
 from training import boxes
 
 

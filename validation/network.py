@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outskirts.clusters.network.fit import Fit, Neighbour, fit_cluster
-from outskirts.clusters.network.inputs import HUBBLE, r200c, rough_r200m, scale
-from outskirts.clusters.network.placement import place_galaxies
+from outskirts.field_network.fit import Fit, Neighbour, fit_cluster
+from outskirts.field_network.inputs import HUBBLE, r200c, rough_r200m, scale
+from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.placement import place_galaxies
 from outskirts.survey.sky import Cone, moved
 from training.field_network.boxes import ENTRY, GYR, ORBITING, POSITION, REDSHIFTS, Box
 from training.field_network.scenes import HELD_OUT, SPEED, Scene, deepened
@@ -59,7 +60,11 @@ def observe(
     chosen = rng.random(len(scene.table)) < survey.chance(scene) * min(depth, 1)
     scene, z = replace(scene, table=scene.table[chosen]), fields.redshift(scene)
     cone = fields.cone(survey.measure(scene, rng), z)
-    return Trial(scene, cone, fit_cluster(cone, moved(z, rng.normal(0, 300)), COSMOLOGY, **given))
+    return Trial(
+        scene,
+        cone,
+        fit_cluster(FieldNetwork.load(), cone, moved(z, rng.normal(0, 300)), COSMOLOGY, **given),
+    )
 
 
 def errors(trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
@@ -128,7 +133,7 @@ def placed(trial: Trial) -> np.ndarray:
     field, factor = trial.cone.field(fit.z, COSMOLOGY), scale(fit.z, COSMOLOGY)
     reach = 5 * rough_r200m(fit.log_m200c[1] + np.log10(factor), scene.matter) / factor
     rows = field.radius < reach
-    place = place_galaxies(field.take(rows), fit, COSMOLOGY)
+    place = place_galaxies(FieldNetwork.load(), field.take(rows), fit, COSMOLOGY)
     time = scene.table[:, ENTRY] * GYR / (HUBBLE * factor)
     true = np.c_[label, scene.r3d, time, np.abs(scene.sky) / scene.r200m][rows]
     return np.c_[true, place.classes, place.backsplash, place.r3d, place.infall_time][scored[rows]]

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from outskirts.clusters.network.inputs import APERTURE, HUBBLE, Galaxies, Others, matter, scale
 from outskirts.core.cosmology import LIGHT, Cosmology
+from outskirts.field_network.inputs import APERTURE, HUBBLE, Galaxies, Others, matter, scale
 from outskirts.survey.sky import Cone, distance, moved
 from training.field_network.boxes import ENTRY, ORBITING, Box
 from training.field_network.scenes import SPEED, Scene

@@ -6,10 +6,13 @@ Run as ``python -m validation.network_torch``.
 import numpy as np
 import torch
 
-from outskirts.clusters.network import inputs, layers
-from outskirts.clusters.network.inputs import Galaxies, Others
+from outskirts.field_network import inputs, layers
+from outskirts.field_network.inputs import Galaxies, Others
+from outskirts.field_network.network import FieldNetwork
 from training.field_network.model import Network
 from validation.checks import Checks
+
+WEIGHTS = FieldNetwork.load().weights
 
 
 def differences(network: Network, count: int, rng: np.random.Generator) -> dict[str, float]:
@@ -18,7 +21,7 @@ def differences(network: Network, count: int, rng: np.random.Generator) -> dict[
     galaxies = Galaxies(sky, velocity, error, rng.uniform(1, 2, count))
     others = Others(np.array([2 + 1j]), np.array([500.0]), np.array([14.2]))
     shown = inputs.field_inputs(galaxies, np.array([3, 0]), others, 0.4)
-    ours, theirs = layers.read_field(shown), network.read([shown, shown])
+    ours, theirs = layers.read_field(WEIGHTS, shown), network.read([shown, shown])
     pairs = {
         "mixture": (ours.mixture, theirs["mixture"][1]),
         "velocity": (ours.velocity / 1000, theirs["velocity"][1] / 1000),
@@ -33,7 +36,7 @@ def differences(network: Network, count: int, rng: np.random.Generator) -> dict[
     for told, summary in (1.0, ours.summary), (0.0, None):
         given = torch.from_numpy(seen), torch.from_numpy(local), theirs["summary"]
         logits = network.placed(*given, torch.full([2], told))
-        placed = zip(layers.place(seen, local, summary), logits, strict=True)
+        placed = zip(layers.place(WEIGHTS, seen, local, summary), logits, strict=True)
         for name, (found, logit) in zip(("states", "shells", "times"), placed, strict=True):
             pairs[name if told else f"{name}, with no summary"] = found, logit.softmax(2).mean(0)
     return {name: np.abs(a - b.numpy()).max() for name, (a, b) in pairs.items()}
@@ -41,7 +44,7 @@ def differences(network: Network, count: int, rng: np.random.Generator) -> dict[
 
 def main() -> None:
     checks, network, rng = Checks(), Network(), np.random.default_rng(0)
-    network.load_state_dict({k: torch.from_numpy(v) for k, v in layers.weights().items()})
+    network.load_state_dict({k: torch.from_numpy(v) for k, v in WEIGHTS.items()})
     with torch.no_grad():
         found = [differences(network, count, rng) for count in (5, 37, 400, 3000)]
     for name in found[0]:

@@ -7,9 +7,9 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from outskirts import find_members
+from outskirts.clusters.populations import request
+from outskirts.clusters.populations.by_class import Subsample
 from outskirts.clusters.result import MembersResult
-from outskirts.clusters.stack import request
-from outskirts.clusters.stack.populations import Subsample
 from outskirts.core.cuts import Columns
 from outskirts.membership.orbits.pairs import CLASSES
 from validation import patches

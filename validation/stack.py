@@ -10,11 +10,11 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 import outskirts
+from outskirts.clusters.populations.deproject import Bootstrap, controls
 from outskirts.clusters.result import MembersResult
-from outskirts.clusters.stack.deproject import Bootstrap, controls
-from outskirts.clusters.stack.gather import gather
-from outskirts.clusters.stack.transition import Transition, find_transitions
 from outskirts.core.cuts import Columns, take
+from outskirts.stack.gather import gather
+from outskirts.stack.transition import Transition, find_transitions
 from validation import patches
 from validation.checks import Checks, data_parser
 

@@ -7,10 +7,9 @@ from .boundary.study.run import run_study as run_study
 from .clusters.cluster import Cluster as Cluster
 from .clusters.members import find_members as find_members
 from .clusters.result import MembersResult as MembersResult
-from .clusters.stack.result import StackResult as StackResult
-from .clusters.stack.run import stack_clusters as stack_clusters
 from .core.cosmology import Cosmology as Cosmology
 from .core.errors import InputError as InputError
+from .field_network.network import FieldNetwork as FieldNetwork
 from .membership.apply import classify as classify
 from .membership.apply import load_model as load_model
 from .membership.model import Model as Model
@@ -29,4 +28,7 @@ from .runs.load import load_result as load_result
 from .simulations.catalogue import Selection as Selection
 from .simulations.tng.download import download_catalogue as download_catalogue
 from .simulations.tracks import Tracks as Tracks
+from .stack.result import StackResult as StackResult
+from .stack.run import stack_clusters as stack_clusters
 from .survey.field import Field as Field
+from .survey.survey import Survey as Survey

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from scipy.stats import norm
 
-from outskirts.clusters.stack import populations
-from outskirts.clusters.stack.places import RADII, SHELLS, SPANS, TIMES, Places
-from outskirts.clusters.stack.request import read_request
+from outskirts.clusters.populations import by_class as populations
+from outskirts.clusters.populations.places import RADII, SHELLS, SPANS, TIMES, Places
+from outskirts.clusters.populations.request import read_request
 from outskirts.core.errors import InputError
 from outskirts.core.placeholders import without_placeholders
 from outskirts.io import store

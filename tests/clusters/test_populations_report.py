@@ -2,9 +2,9 @@ import re
 
 import numpy as np
 
-from outskirts.clusters.stack import populations_report
-from outskirts.clusters.stack.places import RADII, TIMES, Places
-from outskirts.clusters.stack.populations import fit_populations
+from outskirts.clusters.populations import report as populations_report
+from outskirts.clusters.populations.by_class import fit_populations
+from outskirts.clusters.populations.places import RADII, TIMES, Places
 from outskirts.report import style
 from outskirts.report.page import Caution, Page, render
 

@@ -6,7 +6,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from outskirts.membership.scoring import scores
-from outskirts.membership.scoring.evaluation import evaluate
+from outskirts.membership.scoring.analyses import evaluate
 from tests.planted_pairs import planted, true_probabilities
 
 PAIRS = planted(20_000)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from outskirts.core.errors import InputError
 from outskirts.survey.cluster_list import read_clusters
-from outskirts.survey.redshifts import read_survey
+from outskirts.survey.redshifts import read_spectra
 
 C = 299_792.458
 RA, DEC, Z = np.array([150.0, 151.5, 153.0]), np.array([-0.5, 2.0, 3.25]), np.array([5, 6, 7]) / 100
@@ -18,7 +18,7 @@ PLACE = {"ra": RA, "dec": DEC}
 
 
 def flags(table, **options):
-    unused = read_survey(table, **options).unused
+    unused = read_spectra(table, **options).unused
     return {flag: np.flatnonzero(mask).tolist() for flag, mask in unused.items()}
 
 
@@ -38,7 +38,7 @@ def flags(table, **options):
     ],
 )
 def test_the_same_galaxies_however_they_are_written(table):
-    survey = read_survey(table)
+    survey = read_spectra(table)
     np.testing.assert_allclose([survey.ra, survey.dec, survey.z], [RA, DEC, Z])
     assert survey.unused == {}
 
@@ -49,7 +49,7 @@ def test_sexagesimal_agrees_with_astropy(ra, dec, sep):
         "ra": [Angle(ra, u.deg).to_string(u.hourangle, sep=sep, precision=5)],
         "dec": [Angle(dec, u.deg).to_string(sep=sep, precision=4, alwayssign=True, pad=True)],
     }
-    survey = read_survey(text | {"z": [0.1]})
+    survey = read_spectra(text | {"z": [0.1]})
     assert (survey.ra[0], survey.dec[0]) == pytest.approx((ra, dec), abs=1e-6)
 
 
@@ -78,12 +78,12 @@ def test_sexagesimal_agrees_with_astropy(ra, dec, sep):
 )
 def test_doubt_stops_the_run_and_names_the_cause(change, columns, cause):
     with pytest.raises(InputError, match=cause):
-        read_survey(PLACE | change, columns=columns)
+        read_spectra(PLACE | change, columns=columns)
 
 
 def test_a_named_velocity_is_cz():
     for columns in ({"cz": "v"}, {"redshift": "V"}):
-        survey = read_survey(PLACE | {"V": Z * C, "e_V": [30, 60, 90]}, columns=columns)
+        survey = read_spectra(PLACE | {"V": Z * C, "e_V": [30, 60, 90]}, columns=columns)
         np.testing.assert_allclose([survey.z, survey.z_error * C], [Z, [30, 60, 90]])
         assert survey.columns == {"ra": "ra", "dec": "dec", "cz": "V", "cz_error": "e_V"}
 
@@ -94,7 +94,7 @@ def test_blanks_and_placeholders_are_flagged_and_rows_come_back_unchanged():
     table["z"] = MaskedColumn([0.1, 0.1, 0.1, -99, 0, 9.999, -1, 0.1], mask=np.arange(8) == 2)
     before = table.copy()
     assert flags(table) == {"no_position": [0, 1], "no_redshift": [2, 3, 4, 5, 6]}
-    assert read_survey(table).table.pformat() == table.pformat() == before.pformat()
+    assert read_spectra(table).table.pformat() == table.pformat() == before.pformat()
 
 
 @pytest.mark.parametrize(
@@ -121,8 +121,8 @@ def test_the_user_can_overrule_a_warning():
 
 def test_an_error_belongs_to_the_column_it_is_named_after():
     table = PLACE | {"z": [18.5, 17.1, 19], "Err_z": [0.1] * 3, "redshift": Z}
-    assert read_survey(table).z_error is None
-    survey = read_survey(table | {"redshift_err": [1e-4, np.nan, 3e-4]})
+    assert read_spectra(table).z_error is None
+    survey = read_spectra(table | {"redshift_err": [1e-4, np.nan, 3e-4]})
     np.testing.assert_allclose(survey.z_error, [1e-4, 2e-4, 3e-4])
 
 
@@ -134,7 +134,7 @@ def test_where():
     assert flags(table, where=f"`n obs` > {2**62}") == {"failed_where": [1, 2]}
     for where, cause in [("q > 2", "table has: ra"), ("z +", "Cannot"), ("z", "true or false")]:
         with pytest.raises(InputError, match=cause):
-            read_survey(table, where=where)
+            read_spectra(table, where=where)
 
 
 def test_the_documented_desi_cut():
@@ -156,7 +156,7 @@ def test_one_row_is_used_for_each_planted_galaxy(rows):
     place, shell, offset = np.transpose(rows)
     centres = SkyCoord(place * 90, np.full(len(place), 89.99), unit="deg")
     sky = centres.directional_offset_by(offset * 50 * u.rad, offset * u.arcsec)
-    survey = read_survey({"ra": sky.ra.deg, "dec": sky.dec.deg, "z": 0.05 + shell / 10})
+    survey = read_spectra({"ra": sky.ra.deg, "dec": sky.dec.deg, "z": 0.05 + shell / 10})
     first = np.unique(place * 3 + shell, return_index=True)[1]
     assert np.flatnonzero(survey.used).tolist() == sorted(first)
 
@@ -221,15 +221,15 @@ def test_decimal_hours_must_say_so():
     x, y = np.random.default_rng(0).normal(size=(2, 50))
     field = {"dec": 20 + y, "z": 0.05 + x / 1000}
     with pytest.raises(InputError, match="decimal hours"):
-        read_survey(field | {"ra": (176 + x) / 15})
-    assert read_survey(field | {"ra (hours)": (176 + x) / 15}).ra == pytest.approx(176 + x)
-    assert read_survey(field | {"ra": 12 + x}).ra == pytest.approx(12 + x)
+        read_spectra(field | {"ra": (176 + x) / 15})
+    assert read_spectra(field | {"ra (hours)": (176 + x) / 15}).ra == pytest.approx(176 + x)
+    assert read_spectra(field | {"ra": 12 + x}).ra == pytest.approx(12 + x)
 
 
 @pytest.mark.parametrize("frame", ["galactic", "fk4", "icrs"])
 def test_a_skycoord_in_any_frame(frame):
     table = Table({"at": SkyCoord(RA, DEC, unit="deg").transform_to(frame), "z": Z})
-    for found in (read_survey(table), read_clusters(table)):
+    for found in (read_spectra(table), read_clusters(table)):
         np.testing.assert_allclose([found.ra, found.dec], [RA, DEC], atol=1e-6)
 
 
@@ -239,14 +239,14 @@ def test_old_equinoxes_are_precessed():
     described = Table(dict(zip(("ra", "dec", "z"), old.values(), strict=True)))
     described["ra"].description = "Right ascension (1950)"
     for table in (old, described, old | {"RAJ2000": [187.27792], "DEJ2000": [2.05239]}):
-        survey = read_survey(table)
+        survey = read_spectra(table)
         assert (survey.ra[0], survey.dec[0]) == pytest.approx((187.27792, 2.05239), abs=1e-4)
 
 
 @pytest.mark.parametrize("description", ["From Webb 1998", "At epoch J1991.25", "See Smith1987"])
 def test_another_year_is_no_equinox(description):
     table = Table({"ra": RA, "dec": DEC, "z": Z}, descriptions={"ra": description})
-    np.testing.assert_array_equal(read_survey(table).ra, RA)
+    np.testing.assert_array_equal(read_spectra(table).ra, RA)
 
 
 @pytest.mark.parametrize(
@@ -265,7 +265,7 @@ def test_another_year_is_no_equinox(description):
 )
 def test_a_southern_position_in_a_text_file(tmp_path, header, row, columns):
     (tmp_path / "t").write_text(f"{header}\n{row},0.05\n{row},0.06\n")
-    survey = read_survey(tmp_path / "t", columns=columns)
+    survey = read_spectra(tmp_path / "t", columns=columns)
     np.testing.assert_allclose([survey.ra, survey.dec, survey.z], [[151.5] * 2, [-0.5] * 2, Z[:2]])
 
 
@@ -274,33 +274,33 @@ def test_a_southern_position_in_a_text_file(tmp_path, header, row, columns):
 )
 def test_an_equinox_stated_beside_the_names(tmp_path, header):
     (tmp_path / "t").write_text(f"{header}\n186.63852\t2.32869\t0.158\n")
-    assert read_survey(tmp_path / "t").ra[0] == pytest.approx(187.27792, abs=1e-4)
+    assert read_spectra(tmp_path / "t").ra[0] == pytest.approx(187.27792, abs=1e-4)
 
 
 def test_a_sign_far_down_a_file_is_kept(tmp_path):
     (tmp_path / "t").write_text("RAh,RAm,DEd,DEm,z\n" + "1,1,1,1,0.1\n" * 2100 + "1,1,-0,30,0.1\n")
-    assert read_survey(tmp_path / "t").dec[-1] == -0.5
+    assert read_spectra(tmp_path / "t").dec[-1] == -0.5
 
 
 def test_a_file_with_no_header_offers_numbers(tmp_path):
     (tmp_path / "t").write_text("# [new spectra] only\n150.1 2.5 0.05\n150.2 2.6 0.06\n")
     with pytest.raises(InputError, match=r"no header.*'ra': 1.*col1, col2, col3"):
-        read_survey(tmp_path / "t")
+        read_spectra(tmp_path / "t")
 
 
 def test_bare_radians_and_sexagesimal_degrees_must_say_so():
     x, y = np.random.default_rng(0).normal(size=(2, 50)) / 5
     z = 0.05 + x / 100
     equatorial = {"ra": 3 + x, "dec": y, "z": z}
-    assert read_survey(equatorial, centres=[(3, 0)]).ra == pytest.approx(3 + x)
+    assert read_spectra(equatorial, centres=[(3, 0)]).ra == pytest.approx(3 + x)
     with pytest.raises(InputError, match="looks like radians"):
-        read_survey(equatorial, centres=[(172, 0)])
+        read_spectra(equatorial, centres=[(172, 0)])
     with pytest.raises(InputError, match="looks like radians"):
-        read_survey({"ra": np.radians(150 + x), "dec": np.radians(20 + y), "z": z})
+        read_spectra({"ra": np.radians(150 + x), "dec": np.radians(20 + y), "z": z})
     text = Angle(10 + x, u.deg).to_string(sep=":")
     with pytest.raises(InputError, match="looks like sexagesimal degrees"):
-        read_survey({"ra": text, "dec": 20 + y, "z": z})
-    assert read_survey({"ra (deg)": text, "dec": 20 + y, "z": z}).ra == pytest.approx(10 + x)
+        read_spectra({"ra": text, "dec": 20 + y, "z": z})
+    assert read_spectra({"ra (deg)": text, "dec": 20 + y, "z": z}).ra == pytest.approx(10 + x)
 
 
 def test_repeats_a_few_arcseconds_apart_need_the_same_velocity():
@@ -317,7 +317,7 @@ def test_placeholders_however_many():
 def test_the_catalogue_among_a_files_tables(tmp_path):
     hdus = [fits.table_to_hdu(Table(table)) for table in (PLACE, PLACE | {"z": Z})]
     fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto(tmp_path / "t.fits")
-    assert read_survey(tmp_path / "t.fits").z.tolist() == Z.tolist()
+    assert read_spectra(tmp_path / "t.fits").z.tolist() == Z.tolist()
 
 
 def test_a_list_with_m500c_and_no_redshifts():

@@ -1,6 +1,6 @@
 """Simulation boxes, and what lies around a cluster or along a random line of sight in them.
 
-Lengths and masses are scaled as in `outskirts.clusters.network.inputs`, so the Hubble flow is
+Lengths and masses are scaled as in `outskirts.field_network.inputs`, so the Hubble flow is
 `HUBBLE` times a distance at every redshift.
 """
 
@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 from scipy.spatial import KDTree
 
-from outskirts.clusters.network.inputs import HUBBLE, matter, scale
 from outskirts.core.cosmology import Cosmology
+from outskirts.field_network.inputs import HUBBLE, matter, scale
 
 REDSHIFTS = (0.0, 0.25, 0.51, 1.0)
 TURNAROUND = (3.1, 3.5, 3.9, 4.3)  # in R200m at each redshift: where the class infalling ends

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outskirts.clusters.network import inputs
-from outskirts.clusters.network.inputs import HUBBLE, Galaxies, Inputs, Others, r200c
-from outskirts.clusters.network.layers import SHELLS, TIMES, TRAINED_MASSES
-from outskirts.clusters.network.peaks import best_peak, find_peaks
+from outskirts.field_network import inputs
+from outskirts.field_network.inputs import HUBBLE, Galaxies, Inputs, Others, r200c
+from outskirts.field_network.layers import SHELLS, TIMES, TRAINED_MASSES
+from outskirts.field_network.peaks import best_peak, find_peaks
 from training.field_network.boxes import ENTRY, ORBITING
 from training.field_network.scenes import Scene, Universe, deepened
 from training.field_network.surveys import Survey, any_survey

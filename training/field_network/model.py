@@ -1,4 +1,4 @@
-"""The network in PyTorch, and its loss. `outskirts.clusters.network.layers` is its NumPy twin."""
+"""The network in PyTorch, and its loss. `outskirts.field_network.layers` is its NumPy twin."""
 
 from collections.abc import Sequence
 
@@ -13,9 +13,9 @@ from torch.nn.functional import (
     softplus,
 )
 
-from outskirts.clusters.network.fit import OFF_CENTRE
-from outskirts.clusters.network.inputs import RINGS, Inputs, placing_inputs, r200c
-from outskirts.clusters.network.layers import SPLITS, TIMES, TRAINED_MASSES
+from outskirts.field_network.fit import OFF_CENTRE
+from outskirts.field_network.inputs import RINGS, Inputs, placing_inputs, r200c
+from outskirts.field_network.layers import SPLITS, TIMES, TRAINED_MASSES
 from training.field_network.examples import Example
 
 BLOCK = 16  # each field is padded to whole blocks of galaxies, which are pooled as matrices

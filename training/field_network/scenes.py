@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from outskirts.clusters.network.inputs import APERTURE, HUBBLE, WINDOW, Others, r200c
+from outskirts.field_network.inputs import APERTURE, HUBBLE, WINDOW, Others, r200c
 from training.field_network.boxes import (
     ENTRY,
     ORBITING,

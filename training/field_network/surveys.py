@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outskirts.clusters.network.inputs import BEYOND, HUBBLE, WINDOW, Galaxies, r200c, readable
+from outskirts.field_network.inputs import BEYOND, HUBBLE, WINDOW, Galaxies, r200c, readable
 from training.field_network.boxes import SPACING, SPHERE
 from training.field_network.scenes import Scene
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from outskirts.clusters.checks.sigma import Sigma, clipped, dispersion
-from outskirts.clusters.network.fit import Fit, Neighbour
 from outskirts.core.cosmology import Cosmology
+from outskirts.field_network.fit import Fit, Neighbour
 from outskirts.survey.field import Field
 
 REACH = 5.0  # R200m: how far out galaxies are classified

@@ -7,13 +7,14 @@ import numpy as np
 
 from outskirts.clusters.batches import each
 from outskirts.clusters.neighbours import find_neighbours
-from outskirts.clusters.network.fit import APERTURE, Fit, KnownMass, Neighbour, fit_cluster
-from outskirts.clusters.network.inputs import scale
 from outskirts.clusters.targets import REDSHIFTS, Target
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.haloes import convert_mass
 from outskirts.core.progress import track
 from outskirts.core.sphere import displaced
+from outskirts.field_network.fit import APERTURE, Fit, KnownMass, Neighbour, fit_cluster
+from outskirts.field_network.inputs import scale
+from outskirts.field_network.network import FieldNetwork
 from outskirts.survey.sky import Cone, SkyIndex, distance, moved
 
 _NEAREST = 0.005  # the lowest redshift at which a cluster is looked for, if none is given
@@ -84,13 +85,13 @@ def _try_fit(
         return Fitted(target, Fit.unmeasured(target.z, "failed"), problem)
     z = None if np.isnan(target.z) else target.z
     try:
-        fit = fit_cluster(cone, z, cosmology, None, near)
+        fit = fit_cluster(FieldNetwork.load(), cone, z, cosmology, None, near)
         if target.mass_given and np.isfinite(fit.z):  # its conversion needs the fitted redshift
             m200c = convert_mass(
                 np.asarray(target.mass), fit.z, cosmology, target.definition, "200c"
             )
             known = KnownMass(float(np.log10(m200c)), target.mass_error)
-            fit = fit_cluster(cone, z, cosmology, known, near)
+            fit = fit_cluster(FieldNetwork.load(), cone, z, cosmology, known, near)
     except (ArithmeticError, ValueError) as error:
         return Fitted(target, Fit.unmeasured(target.z, "failed"), str(error))
     return Fitted(target, fit)

@@ -13,8 +13,8 @@ from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, Cut, apply_cuts
 from outskirts.core.sphere import angles, directions
 from outskirts.membership.orbits.pairs import CLASSES
-from outskirts.survey.redshifts import Survey
 from outskirts.survey.sky import distance, rest_velocity
+from outskirts.survey.survey import Survey
 
 _PERCENTILES = {"_p16": "Its 16th percentile", "_p84": "Its 84th percentile"}
 _PLACE = {

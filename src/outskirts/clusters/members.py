@@ -9,15 +9,14 @@ import numpy as np
 from outskirts.clusters import galaxy_table
 from outskirts.clusters.analysis import Heading
 from outskirts.clusters.checks.registry import ANALYSES, analyse
-from outskirts.clusters.classes import Options, classify_clusters
-from outskirts.clusters.classifier import read_features
 from outskirts.clusters.cluster import near_velocity
 from outskirts.clusters.cluster_table import analysis_tables, cluster_table
 from outskirts.clusters.fitting import Fitted, fit_clusters
-from outskirts.clusters.network.placement import SHELLS
+from outskirts.clusters.model_classes import read_features
+from outskirts.clusters.placing import Options, classify_clusters
+from outskirts.clusters.populations import request as by_class
 from outskirts.clusters.record import NETWORK, Basis, Run
 from outskirts.clusters.result import MembersResult
-from outskirts.clusters.stack import request as by_class
 from outskirts.clusters.targets import read_targets
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.errors import check_seed, require
@@ -25,12 +24,13 @@ from outskirts.core.progress import log
 from outskirts.core.quantities import value_of
 from outskirts.core.sphere import angles, directions
 from outskirts.core.workers import count_jobs
+from outskirts.field_network.placement import SHELLS
 from outskirts.io.tables.access import TableSource
 from outskirts.membership.apply import SHIPPED, ModelSource, load_model
 from outskirts.membership.model import Model
 from outskirts.report.result import provenance
-from outskirts.survey.redshifts import Survey, read_survey
 from outskirts.survey.sky import SkyIndex
+from outskirts.survey.survey import Survey
 
 _NOTES_NAMED = 10
 
@@ -135,7 +135,7 @@ def find_members(
     mass = {"m200c": m200c, "m200m": m200m, "m500c": m500c, "mass_error": mass_error}
     targets, list_notes = read_targets(clusters, place | mass)
     centres = [(target.ra, target.dec) for target in targets]
-    survey = read_survey(galaxies, columns=columns, where=where, centres=centres)
+    survey = Survey.read(galaxies, columns=columns, where=where, centres=centres)
     features = read_features(survey.table, card) if card else {}
     request = by_class.read_request(survey.table, properties, stellar_mass, mass_bins, card)
     asked = {"caustic": caustic}

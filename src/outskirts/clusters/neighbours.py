@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from outskirts.clusters.network.fit import APERTURE, Neighbour
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.sphere import directions, offsets
+from outskirts.field_network.fit import APERTURE, Neighbour
 from outskirts.membership.orbits.pairs import INFALLING, ORBITING
 from outskirts.survey.sky import distance, rest_velocity
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outskirts.clusters.network.fit import LOG_MASSES, Fit, Neighbour
-from outskirts.clusters.network.placement import TRAINED_ON
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Cut
+from outskirts.field_network.fit import LOG_MASSES, Fit, Neighbour
+from outskirts.field_network.network import FieldNetwork
 from outskirts.membership.model import Card
-from outskirts.survey.redshifts import Survey
+from outskirts.survey.survey import Survey
 
 NETWORK = "field"  # the name of the default source of classes
 _CLASSES = (
@@ -43,7 +43,7 @@ class Run:
         """Where the classes come from."""
         if card := self.card:
             return {"name": card.name, "scales": card.scales, "source": card.source}
-        return {"name": NETWORK, "scales": None, "source": TRAINED_ON}
+        return {"name": NETWORK, "scales": None, "source": FieldNetwork.load().card.source}
 
     @property
     def class_definitions(self) -> str:

@@ -17,13 +17,13 @@ from outskirts.clusters.exports.files import run_files
 from outskirts.clusters.exports.handoff import Handoff
 from outskirts.clusters.galaxy_table import owners
 from outskirts.clusters.neighbours import find_neighbours
-from outskirts.clusters.network.fit import APERTURE, Fit, Neighbour
+from outskirts.clusters.populations.by_class import Populations
 from outskirts.clusters.record import Basis, Run
 from outskirts.clusters.report import page
-from outskirts.clusters.stack.populations import Populations
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.errors import InputError, require
 from outskirts.core.sphere import directions, offsets
+from outskirts.field_network.fit import APERTURE, Fit, Neighbour
 from outskirts.membership.orbits.pairs import CLASSES
 from outskirts.report.page import Page
 from outskirts.report.result import Result

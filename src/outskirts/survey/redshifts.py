@@ -29,7 +29,7 @@ _ALIASES = {"z": "redshift", "z_error": "redshift_error", "velocity": "cz"}
 
 
 @dataclass(frozen=True)
-class Survey:
+class Spectra:
     """A redshift catalogue. Every array has one value for each row of ``table``.
 
     ``ra`` and ``dec`` are in degrees; they and ``z`` are NaN where there is no usable value.
@@ -53,13 +53,13 @@ class Survey:
         return _unflagged(self.unused, len(self.table))
 
 
-def read_survey(
+def read_spectra(
     source: TableSource,
     *,
     columns: Mapping[str, str] | None = None,
     where: str | None = None,
     centres: Sequence[tuple[float, float]] = (),
-) -> Survey:
+) -> Spectra:
     """Read galaxies' positions and redshifts, and flag the rows that a fit must not use.
 
     ``columns`` maps a role to its column's name or number, or an optional role to ``"none"``;
@@ -69,7 +69,7 @@ def read_survey(
     Examples
     --------
     >>> galaxies = {"RA": [150.0, 150.1], "Dec": [2.0, 2.1], "z": [0.0812, 0.0794], "nQ": [4, 2]}
-    >>> read_survey(galaxies).used.tolist()
+    >>> read_spectra(galaxies).used.tolist()
     [True, False]
     """
     table = as_table(source, suits=is_catalogue, numbered=True)
@@ -126,7 +126,7 @@ def read_survey(
         )
     errors = np.maximum(z_error, floor) if has_errors or floor.any() else None
     unused = {flag: mask for flag, mask in unused.items() if mask.any()}
-    return Survey(table, ra, dec, z, errors, weight, unused, found, tuple(notes))
+    return Spectra(table, ra, dec, z, errors, weight, unused, found, tuple(notes))
 
 
 def is_catalogue(table: Table) -> bool:

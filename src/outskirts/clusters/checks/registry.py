@@ -6,9 +6,9 @@ from dataclasses import replace
 from outskirts.clusters.analysis import Analysis, Findings
 from outskirts.clusters.batches import each
 from outskirts.clusters.checks import caustic_analysis, dispersion, richness, substructure_analysis
-from outskirts.clusters.classes import Classified
 from outskirts.clusters.cluster import Cluster
 from outskirts.clusters.fitting import Fitted
+from outskirts.clusters.placing import Classified
 from outskirts.core import flags
 from outskirts.core.cuts import Columns
 from outskirts.core.progress import track

@@ -7,7 +7,7 @@ import numpy as np
 
 from outskirts.clusters.analysis import Analysis, Findings, Heading
 from outskirts.clusters.cluster import Cluster
-from outskirts.clusters.network.fit import APERTURE
+from outskirts.field_network.fit import APERTURE
 from outskirts.report.page import number
 
 MIN_CONCENTRATION = 2.0  # surface density inside R200c over that outside it

@@ -7,7 +7,7 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from outskirts.clusters.network.fit import INTERVAL, mass_quantiles
+from outskirts.field_network.fit import INTERVAL, mass_quantiles
 from outskirts.report.style import COLOURS, GREY, literal, panels
 
 MAX_NAMED = 45  # clusters that get a row with their name

@@ -12,13 +12,13 @@ from matplotlib.figure import Figure
 from outskirts.clusters.analysis import Portrait
 from outskirts.clusters.checks.registry import ANALYSES, FLAGS
 from outskirts.clusters.cluster import near_velocity
-from outskirts.clusters.network.placement import TRAINED_ON
+from outskirts.clusters.populations import report as by_class
+from outskirts.clusters.populations.by_class import Populations
 from outskirts.clusters.record import NETWORK, Basis, Run
 from outskirts.clusters.report import masses, phase_space, points, sky
-from outskirts.clusters.stack import populations_report as by_class
-from outskirts.clusters.stack.populations import Populations
 from outskirts.clusters.targets import UNNAMED
 from outskirts.core.cosmology import circular_velocity
+from outskirts.field_network.network import FieldNetwork
 from outskirts.report.page import (
     MISSING,
     Block,
@@ -208,7 +208,8 @@ def _method(run: Run, basis: Basis) -> Section:
         given = {"redshift errors": basis.z_error, "completeness weights": basis.weight}
         extra = "".join(f", {name}" for name, values in given.items() if values is not None)
         fit = (
-            f"{TRAINED_ON} This run gave it positions, redshifts{extra} and any listed neighbours."
+            f"{FieldNetwork.load().card.source} "
+            f"This run gave it positions, redshifts{extra} and any listed neighbours."
         )
     blocks: list[Block] = [f"{fit} {prior}", run.class_definitions]
     if card := run.card:

@@ -9,7 +9,7 @@ from typing import Any
 
 from outskirts.io.migrations import boundary, clusters
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {
     **boundary.STEPS,

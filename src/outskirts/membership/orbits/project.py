@@ -9,7 +9,7 @@ from outskirts.core.errors import InputError, require
 from outskirts.core.quantities import value_of
 from outskirts.core.workers import count_jobs
 from outskirts.io.folder import PathLike
-from outskirts.membership.orbits import labels, projection, track_checks
+from outskirts.membership.orbits import cylinders, labels, track_checks
 from outskirts.membership.orbits.pairs import BACKGROUND, Pairs
 from outskirts.membership.orbits.result import NOT_MEASURED, Projection
 from outskirts.membership.orbits.turnaround import (
@@ -40,8 +40,8 @@ def project_pairs(
     min_peak_mass: float | Quantity | None = None,
     min_stellar_mass: float | Quantity | None = None,
     axes: str = "z",
-    max_radius: float = projection.MAX_RADIUS,
-    max_velocity: float | Quantity = projection.MAX_VELOCITY,
+    max_radius: float = cylinders.MAX_RADIUS,
+    max_velocity: float | Quantity = cylinders.MAX_VELOCITY,
     turnaround: float | str | None = None,
     jobs: int | None = None,
 ) -> Projection:
@@ -129,7 +129,7 @@ def project_pairs(
     present = (tracks.snapshot.simulation, tracks.snapshot.clusters, tracks.snapshot.galaxies)
     past = (tracks.scale_factor, tracks.cluster_m200m, found)  # hashing tracks would copy them
     record = provenance(settings, None, (present, past))
-    pairs = projection.project(
+    pairs = cylinders.project(
         tracks.snapshot,
         found,
         radius,

@@ -14,8 +14,8 @@ from outskirts.membership.model import Card
 from outskirts.membership.orbits.files import PairsSource, read_pairs
 from outskirts.membership.orbits.pairs import turnaround_in
 from outskirts.membership.scoring import report
+from outskirts.membership.scoring.analyses import Evaluation, evaluate
 from outskirts.membership.scoring.compare import ScoredRun
-from outskirts.membership.scoring.evaluation import Evaluation, evaluate
 from outskirts.membership.scoring.scores import with_reasons
 from outskirts.membership.selection import MassRange, keep, parse_mass_range, redshift_range, select
 from outskirts.report.page import Page

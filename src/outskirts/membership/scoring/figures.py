@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from outskirts.core.cuts import Columns
 from outskirts.membership.orbits.pairs import CLASSES, Scales
-from outskirts.membership.scoring.evaluation import Evaluation, PhaseSpace
+from outskirts.membership.scoring.analyses import Evaluation, PhaseSpace
 from outskirts.membership.scoring.recovery import MEMBER_CLASSES, MIN_MEMBERS
 from outskirts.report.page import number
 from outskirts.report.style import CLASS_COLOURS, GREY, panels

@@ -7,7 +7,7 @@ from outskirts.membership.features import SCALE_NAMES
 from outskirts.membership.inference import TITLES
 from outskirts.membership.model import Card
 from outskirts.membership.scoring import figures
-from outskirts.membership.scoring.evaluation import Evaluation
+from outskirts.membership.scoring.analyses import Evaluation
 from outskirts.membership.scoring.recovery import MIN_MEMBERS
 from outskirts.membership.scoring.scores import FLOOR, Scores
 from outskirts.report.page import (

@@ -10,10 +10,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from outskirts.boundary import plots
-from outskirts.clusters.stack.deproject import MIN_CLUSTERS
-from outskirts.clusters.stack.profiles import FASTEST, Profile
-from outskirts.clusters.stack.record import PHASE_EDGES, Stack
-from outskirts.clusters.stack.transition import GRID, INNER, OUTER, Transition
+from outskirts.clusters.populations.deproject import MIN_CLUSTERS
 from outskirts.report.page import (
     Block,
     Caution,
@@ -26,6 +23,9 @@ from outskirts.report.page import (
     with_error,
 )
 from outskirts.report.style import CLASS_COLOURS, COLOURS, GREY, literal, panels
+from outskirts.stack.profiles import FASTEST, Profile
+from outskirts.stack.record import PHASE_EDGES, Stack
+from outskirts.stack.transition import GRID, INNER, OUTER, Transition
 
 LABELS = f"inside {INNER:g} and beyond {OUTER:g} R200m, deprojected"
 _PROJECTED = r"Projected $R\,/\,R_\mathrm{200m}$"

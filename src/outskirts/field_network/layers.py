@@ -1,15 +1,13 @@
 """The trained network, run in NumPy. ``training/field_network/model.py`` is its twin in PyTorch."""
 
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
 
-from outskirts.clusters.network.inputs import Inputs
+from outskirts.field_network.inputs import Inputs
 
-WEIGHTS = Path(__file__).with_name("weights.npz")
+Weights = dict[str, np.ndarray]
 TRAINED_MASSES = (12.6, 16.0)  # the flat prior on the scaled log mass
 
 # What the placing layers tell apart: four states, shells of 3D radius in R200m, and spans of the
@@ -40,22 +38,16 @@ class Reading:
     share: float
 
 
-@cache
-def weights() -> dict[str, np.ndarray]:
-    with np.load(WEIGHTS, allow_pickle=False) as file:
-        return dict(file)
-
-
-def read_field(inputs: Inputs) -> Reading:
+def read_field(weights: Weights, inputs: Inputs) -> Reading:
     """Pool the galaxies in annuli, show each galaxy the result, and pool them again."""
-    first = _relu(_linear("first", inputs.each))
-    pooled = _pool(inputs.rings, _linear("first_out", first))
-    context = _silu(_linear("context", np.concatenate([pooled, inputs.whole])))
-    context = _silu(_linear("context_out", context))
+    first = _relu(_linear(weights, "first", inputs.each))
+    pooled = _pool(inputs.rings, _linear(weights, "first_out", first))
+    context = _silu(_linear(weights, "context", np.concatenate([pooled, inputs.whole])))
+    context = _silu(_linear(weights, "context_out", context))
 
-    gain, shift = np.split(_linear("tell", context), 2)
-    second = _linear("second", np.hstack([inputs.each, first])) * (1 + gain) + shift
-    second = _linear("second_out", _relu(_linear("second_hidden", _relu(second))))
+    gain, shift = np.split(_linear(weights, "tell", context), 2)
+    second = _linear(weights, "second", np.hstack([inputs.each, first])) * (1 + gain) + shift
+    second = _linear(weights, "second_out", _relu(_linear(weights, "second_hidden", _relu(second))))
     member, central, v = expit(second[:, 0]), np.exp(second[:, 1].clip(-15, 15)), inputs.velocity
     count, moment, square = np.stack([member, member * v, member * v**2]) @ inputs.rings
     mean = moment.sum() / (count.sum() + 0.1)
@@ -67,9 +59,9 @@ def read_field(inputs: Inputs) -> Reading:
     moments = np.concatenate([np.log(count + 0.3) / 1.5, np.log(variance) + 1, np.log(overall) + 1])
     pooled = _pool(inputs.rings, second[:, 2:])
     offset = np.array([np.sqrt(east**2 + north**2 + 1e-4), mean], np.float32)
-    whole = _silu(_linear("whole", np.concatenate([pooled, moments, offset, context])))
-    whole = whole + _silu(_linear("whole_hidden", whole))
-    out = _linear("answer", whole).astype(float)
+    whole = _silu(_linear(weights, "whole", np.concatenate([pooled, moments, offset, context])))
+    whole = whole + _silu(_linear(weights, "whole_hidden", whole))
+    out = _linear(weights, "answer", whole).astype(float)
     return Reading(
         mixture=out[:9].reshape(3, 3) + np.array([[14.3], [-1.3], [0]]),
         velocity=1000 * float(mean + 0.2 * out[9]),
@@ -78,7 +70,7 @@ def read_field(inputs: Inputs) -> Reading:
         p_off_centre=float(expit(out[11])),
         log_evidence=float(out[12]),
         p_blend=float(expit(out[13])),
-        summary=_linear("summary", whole),
+        summary=_linear(weights, "summary", whole),
         share=inputs.share,
     )
 
@@ -93,20 +85,22 @@ def posterior(mixture: np.ndarray, log_masses: np.ndarray) -> np.ndarray:
     return density / density.sum()
 
 
-def place(inputs: np.ndarray, local: np.ndarray, summary: np.ndarray | None) -> list[np.ndarray]:
+def place(
+    weights: Weights, inputs: np.ndarray, local: np.ndarray, summary: np.ndarray | None
+) -> list[np.ndarray]:
     """Probabilities of the `STATES`, the `SHELLS` and the `TIMES`, averaged over the masses.
 
     ``inputs`` has shape (masses, galaxies, inputs), and ``local`` is the galaxies' surroundings.
     With no ``summary``, nothing is assumed of the field as a whole.
     """
     masses, count, _ = inputs.shape
-    first = _linear("place", inputs.reshape(masses * count, -1)).reshape(masses, count, -1)
-    told = _linear("place_local", local)
-    first += told if summary is None else told + _linear("place_summary", summary)
+    first = _linear(weights, "place", inputs.reshape(masses * count, -1)).reshape(masses, count, -1)
+    told = _linear(weights, "place_local", local)
+    first += told if summary is None else told + _linear(weights, "place_summary", summary)
     hidden = _relu(first).reshape(masses * count, -1)
-    hidden = _relu(_linear("place_last", _relu(_linear("place_hidden", hidden))))
+    hidden = _relu(_linear(weights, "place_last", _relu(_linear(weights, "place_hidden", hidden))))
     # Galaxies run along the last axis, where sums over a few outputs are quick.
-    logits = weights()["place_out.weight"] @ hidden.T + weights()["place_out.bias"][:, None]
+    logits = weights["place_out.weight"] @ hidden.T + weights["place_out.bias"][:, None]
     parts = []
     for part in np.split(logits, SPLITS):
         part = np.exp((part - part.max(axis=0)).clip(-30, 0))
@@ -115,9 +109,9 @@ def place(inputs: np.ndarray, local: np.ndarray, summary: np.ndarray | None) -> 
     return parts
 
 
-def _linear(name: str, x: np.ndarray) -> np.ndarray:
-    out = x @ weights()[f"{name}.weight"].T
-    out += weights()[f"{name}.bias"]
+def _linear(weights: Weights, name: str, x: np.ndarray) -> np.ndarray:
+    out = x @ weights[f"{name}.weight"].T
+    out += weights[f"{name}.bias"]
     return out
 
 

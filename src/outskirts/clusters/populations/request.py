@@ -7,9 +7,9 @@ import numpy as np
 from astropy.table import Table
 from astropy.units import Quantity
 
-from outskirts.clusters.stack.deproject import controls
-from outskirts.clusters.stack.places import Places
-from outskirts.clusters.stack.populations import Populations, fit_populations
+from outskirts.clusters.populations.by_class import Populations, fit_populations
+from outskirts.clusters.populations.deproject import controls
+from outskirts.clusters.populations.places import Places
 from outskirts.core.cuts import Columns
 from outskirts.core.errors import require
 from outskirts.core.placeholders import without_placeholders

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outskirts.clusters.stack.deproject import Bootstrap, regress, smooth, within
-from outskirts.clusters.stack.places import RADII, TIMES
+from outskirts.clusters.populations.deproject import Bootstrap, regress, smooth, within
+from outskirts.clusters.populations.places import RADII, TIMES
 from outskirts.core.cuts import Columns
 from outskirts.membership.orbits.pairs import CLASSES
 

@@ -7,15 +7,16 @@ import numpy as np
 
 from outskirts.clusters import fitting
 from outskirts.clusters.batches import accumulate, each
-from outskirts.clusters.classifier import subclass_probabilities
 from outskirts.clusters.cluster import REACH, Cluster, near_velocity
+from outskirts.clusters.model_classes import subclass_probabilities
 from outskirts.clusters.neighbours import overlaps, share
-from outskirts.clusters.network.fit import Fit, Neighbour
-from outskirts.clusters.network.placement import place_galaxies
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, take
 from outskirts.core.haloes import convert_mass
 from outskirts.core.progress import track
+from outskirts.field_network.fit import Fit, Neighbour
+from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.placement import place_galaxies
 from outskirts.membership.model import Model
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, ORBITING
 from outskirts.survey.field import Field
@@ -114,7 +115,7 @@ def _classify(
 ) -> Columns:
     cosmology, model = options.cosmology, options.model
     field = cone.field(fit.z, cosmology)
-    placed = place_galaxies(field, fit, cosmology, near)
+    placed = place_galaxies(FieldNetwork.load(), field, fit, cosmology, near)
     classes, own = placed.classes, placed.classes[:, BACKGROUND] < 0.5
     cluster = Cluster(field, fit, False, classes, own, near, cosmology)
     columns = {"p_backsplash": placed.backsplash}

@@ -6,9 +6,9 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from scipy.stats import norm, truncnorm
 
-from outskirts.clusters.stack.deproject import Bootstrap, controls, regress, within
-from outskirts.clusters.stack.places import RADII, SHELLS, SPANS, Places
-from outskirts.clusters.stack.transition import INNER, find_transitions
+from outskirts.clusters.populations.deproject import Bootstrap, controls, regress, within
+from outskirts.clusters.populations.places import RADII, SHELLS, SPANS, Places
+from outskirts.stack.transition import INNER, find_transitions
 
 
 def blurred(n, seed=0):

@@ -7,11 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outskirts.clusters.network import inputs, layers
-from outskirts.clusters.network.ceiling import ceiling
-from outskirts.clusters.network.fit import LOG_MASSES, Fit, KnownMass, Neighbour, fit_cluster
-from outskirts.clusters.network.placement import SHELLS, place_galaxies
 from outskirts.core.cosmology import LIGHT, Cosmology
+from outskirts.field_network import inputs
+from outskirts.field_network.ceiling import ceiling
+from outskirts.field_network.fit import LOG_MASSES, Fit, KnownMass, Neighbour, fit_cluster
+from outskirts.field_network.network import SHIPPED, FieldNetwork
+from outskirts.field_network.placement import SHELLS, place_galaxies
 from outskirts.survey.field import Field
 from outskirts.survey.sky import Cone, distance, moved, rest_velocity
 
@@ -55,18 +56,20 @@ def take(whole, rows):
 
 
 def fit(seen, z=Z, **given):
-    return fit_cluster(seen, z, COSMOLOGY, **given)
+    return fit_cluster(FieldNetwork.load(), seen, z, COSMOLOGY, **given)
 
 
 def place(seen, found, **given):
-    return place_galaxies(seen.field(found.z, COSMOLOGY), found, COSMOLOGY, **given)
+    return place_galaxies(
+        FieldNetwork.load(), seen.field(found.z, COSMOLOGY), found, COSMOLOGY, **given
+    )
 
 
 def probe(found, radius, velocity, **given):
     """The places of a few galaxies that are added to the usual field."""
     added = np.broadcast_arrays(radius, 0.0, velocity)
     field = Field.exact(found.z, *np.hstack([added, cluster(), background()]))
-    placed = place_galaxies(field, found, COSMOLOGY, **given)
+    placed = place_galaxies(FieldNetwork.load(), field, found, COSMOLOGY, **given)
     rows = slice(len(added[0]))
     return type(placed)(*(getattr(placed, column.name)[rows] for column in fields(placed)))
 
@@ -108,7 +111,7 @@ def test_the_rough_redshift_the_order_and_the_bearing_do_not_matter(slip, angle,
 
 
 def test_the_hubble_constant_only_rescales_the_mass():
-    other = fit_cluster(SEEN, Z, Cosmology(h=1.0))
+    other = fit_cluster(FieldNetwork.load(), SEEN, Z, Cosmology(h=1.0))
     assert other.log_m200c == pytest.approx(fit(SEEN).log_m200c + np.log10(0.6774), abs=0.003)
 
 
@@ -284,5 +287,5 @@ def test_companions_are_counted_as_by_brute_force():
 
 
 def test_the_weights_are_small_plain_arrays():
-    assert layers.WEIGHTS.stat().st_size < 2e6
-    assert all(np.isfinite(values).all() for values in layers.weights().values())
+    assert SHIPPED.stat().st_size < 2e6
+    assert all(np.isfinite(values).all() for values in FieldNetwork.load().weights.values())

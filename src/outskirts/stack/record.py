@@ -7,9 +7,9 @@ from astropy.table import Table
 
 from outskirts.boundary.digest import MassBin
 from outskirts.boundary.radius.overview import Splashback
-from outskirts.clusters.stack.profiles import Profile
-from outskirts.clusters.stack.transition import Transition
 from outskirts.core.cuts import Cut
+from outskirts.stack.profiles import Profile
+from outskirts.stack.transition import Transition
 
 # Of the stacked phase space: projected radius over R200m, and speed over Vc at R200m.
 PHASE_EDGES = np.linspace(0, 4, 33), np.linspace(0, 3, 25)

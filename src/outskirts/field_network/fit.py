@@ -7,12 +7,13 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri
 
-from outskirts.clusters.network import inputs, layers
-from outskirts.clusters.network.ceiling import ceiling
-from outskirts.clusters.network.inputs import Galaxies, Others
-from outskirts.clusters.network.layers import Reading
-from outskirts.clusters.network.peaks import best_peak, find_peaks
 from outskirts.core.cosmology import LIGHT, Cosmology
+from outskirts.field_network import inputs, layers
+from outskirts.field_network.ceiling import ceiling
+from outskirts.field_network.inputs import Galaxies, Others
+from outskirts.field_network.layers import Reading
+from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.peaks import best_peak, find_peaks
 from outskirts.survey.sky import Cone, distance, moved, rest_velocity
 
 APERTURE = inputs.APERTURE  # physical Mpc today; at earlier times it shrinks as clusters do
@@ -104,7 +105,23 @@ class Fit:
         return bool(np.isfinite(self.log_m200c[1]))
 
 
+@dataclass(frozen=True)
+class Query:
+    """A cone's galaxies, and what is known of the cluster at its centre."""
+
+    cone: Cone
+    z: float | None
+    known: KnownMass | None = None
+    neighbours: Sequence[Neighbour] = ()
+
+
+def fit_fields(network: FieldNetwork, queries: Sequence[Query], cosmology: Cosmology) -> list[Fit]:
+    """`fit_cluster` for many clusters."""
+    return [fit_cluster(network, q.cone, q.z, cosmology, q.known, q.neighbours) for q in queries]
+
+
 def fit_cluster(
+    network: FieldNetwork,
     cone: Cone,
     z: float | None,
     cosmology: Cosmology,
@@ -112,7 +129,7 @@ def fit_cluster(
     neighbours: Sequence[Neighbour] = (),
 ) -> Fit:
     """Fit the cluster at the cone's centre: that near ``z``, or else the strongest."""
-    search = _Search(cone, cosmology, neighbours, *_peaks(cone, z, cosmology))
+    search = _Search(network, cone, cosmology, neighbours, *_peaks(cone, z, cosmology))
     fit = search.strongest() if z is None else search.near(z)
     if not fit.found:
         fit = replace(fit, z=np.nan if z is None else z, flags=("no_cluster",))
@@ -141,6 +158,7 @@ def others_around(z: float, cosmology: Cosmology, neighbours: Sequence[Neighbour
 class _Search:
     """A cone's peaks, as speeds c ln(1 + z) and heights, and the fits that start from them."""
 
+    network: FieldNetwork
     cone: Cone
     cosmology: Cosmology
     neighbours: Sequence[Neighbour]
@@ -155,7 +173,10 @@ class _Search:
             if peak is None or peak == last:
                 break
             start = max(float(np.expm1(self.speeds[peak] / LIGHT)), _NEAREST)
-            fit, last = _fit_at(self.cone, start, self.cosmology, self.neighbours), peak
+            fit, last = (
+                _fit_at(self.network, self.cone, start, self.cosmology, self.neighbours),
+                peak,
+            )
         doubt = (max(abs(_speed(fit.z) - _speed(z)) - _ROUGH, 0) / _DOUBT) ** 2
         if fit.log_evidence > MIN_EVIDENCE + doubt:
             return fit
@@ -204,7 +225,13 @@ def _is_apart(z: float, others: list[float]) -> bool:
     return all(abs(_speed(other) - _speed(z)) > _APART for other in others)
 
 
-def _fit_at(cone: Cone, z: float, cosmology: Cosmology, neighbours: Sequence[Neighbour]) -> Fit:
+def _fit_at(
+    network: FieldNetwork,
+    cone: Cone,
+    z: float,
+    cosmology: Cosmology,
+    neighbours: Sequence[Neighbour],
+) -> Fit:
     """One reading of the field in the frame of ``z``, however weak its evidence."""
     galaxies = Galaxies.of(cone.field(z, cosmology), cosmology)
     beyond = inputs.count_beyond(galaxies)
@@ -212,7 +239,9 @@ def _fit_at(cone: Cone, z: float, cosmology: Cosmology, neighbours: Sequence[Nei
     if len(galaxies) < FEWEST:
         return Fit.unmeasured(z)
     others, density = others_around(z, cosmology, neighbours), inputs.matter(z, cosmology)
-    reading = layers.read_field(inputs.field_inputs(galaxies, beyond, others, density))
+    reading = layers.read_field(
+        network.weights, inputs.field_inputs(galaxies, beyond, others, density)
+    )
     z = max(float(moved(z, reading.velocity)), _NEAREST)
     scale = inputs.scale(z, cosmology)
     scaled = LOG_MASSES + np.log10(scale)

@@ -6,10 +6,10 @@ import numpy as np
 
 from outskirts.boundary.labels import CLUSTER, FIELD, UNLABELLED
 from outskirts.boundary.network import ensemble, splits
-from outskirts.clusters.stack.places import RADII
-from outskirts.clusters.stack.transition import INNER, OUTER
+from outskirts.clusters.populations.places import RADII
 from outskirts.core.errors import InputError
 from outskirts.core.progress import track
+from outskirts.stack.transition import INNER, OUTER
 
 _MOST = 100_000  # labelled galaxies
 

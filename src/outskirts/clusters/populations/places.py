@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from outskirts.clusters.network import layers
+from outskirts.field_network import layers
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, ORBITING
 
 SHELLS = layers.SHELLS[layers.SHELLS < 7]  # edges in R200m; beyond the last lies the field

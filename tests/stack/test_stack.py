@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 import outskirts
 from outskirts import InputError, stack_clusters
-from outskirts.clusters.network.fit import LOG_MASSES
-from outskirts.clusters.stack.gather import with_own_prior
+from outskirts.field_network.fit import LOG_MASSES
+from outskirts.stack.gather import with_own_prior
 
 
 @pytest.fixture(scope="module")

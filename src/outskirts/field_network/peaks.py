@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outskirts.clusters.network.inputs import MAX_ERROR, Galaxies
+from outskirts.field_network.inputs import MAX_ERROR, Galaxies
 
 STEP = 50.0  # km/s
 _CORE, _REACH = 0.5, 2.5  # scaled Mpc

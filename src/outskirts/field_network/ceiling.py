@@ -7,7 +7,7 @@ One survey sees both, though, so here counts do tell the ratio of the masses.
 import numpy as np
 from scipy.special import ndtr
 
-from outskirts.clusters.network.inputs import Galaxies, Others, r200c
+from outskirts.field_network.inputs import Galaxies, Others, r200c
 from outskirts.survey.field import as_counts
 
 _CORE, _SPEED = 0.5, 2000.0  # scaled Mpc and km/s

@@ -5,22 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outskirts.clusters.network import inputs, layers
-from outskirts.clusters.network.fit import Fit, Neighbour, others_around
-from outskirts.clusters.network.inputs import HUBBLE, Galaxies
-from outskirts.clusters.network.layers import SHELLS, TIMES
 from outskirts.core.cosmology import Cosmology
+from outskirts.field_network import inputs, layers
+from outskirts.field_network.fit import Fit, Neighbour, others_around
+from outskirts.field_network.inputs import HUBBLE, Galaxies
+from outskirts.field_network.layers import SHELLS, TIMES
+from outskirts.field_network.network import FieldNetwork
 from outskirts.survey.field import Field
-
-TRAINED_ON = (
-    "The network was trained on simulated clusters at redshifts 0 to 1, from three gravity-only "
-    "boxes whose galaxies are particles at peaks of the initial density. The clusters were "
-    "rescaled to cover log M200c from 13 to 15.6, and seen through mock surveys: deep and sparse, "
-    "of cores alone, with holes, cuts in redshift, a preference for red galaxies, members only, "
-    "wrong centres, neighbours and blends. It has seen no real cluster. It uses the galaxies' "
-    "positions and redshifts, and their errors and weights where given. It does not take the "
-    "number of galaxies as a sign of mass."
-)
 
 _PERCENTILES = np.array([0.16, 0.5, 0.84], np.float32)
 _GYR = 977.79  # 1 / (km/s/Mpc)
@@ -55,8 +46,21 @@ class Placement:
     infall_time: np.ndarray
 
 
+def place_fields(
+    network: FieldNetwork,
+    fields: Sequence[tuple[Field, Fit, Sequence[Neighbour]]],
+    cosmology: Cosmology,
+) -> list[Placement]:
+    """`place_galaxies` for many clusters."""
+    return [place_galaxies(network, field, fit, cosmology, near) for field, fit, near in fields]
+
+
 def place_galaxies(
-    field: Field, fit: Fit, cosmology: Cosmology, neighbours: Sequence[Neighbour] = ()
+    network: FieldNetwork,
+    field: Field,
+    fit: Fit,
+    cosmology: Cosmology,
+    neighbours: Sequence[Neighbour] = (),
 ) -> Placement:
     """Place the galaxies of a field in the frame of ``fit.z``, for a fit that has a mass.
 
@@ -83,7 +87,9 @@ def place_galaxies(
         part = slice(start, start + size)
         seen = near.sky[part], centre, near.velocity[part], near.error[part]
         shown = inputs.placing_inputs(*seen, log_masses[:, None], density)
-        states[rows[part]], in_shell, times = layers.place(shown, local[part], summary)
+        states[rows[part]], in_shell, times = layers.place(
+            network.weights, shown, local[part], summary
+        )
         shells[rows[part]], r3d[rows[part]] = in_shell, _percentiles(in_shell, _SHELL_EDGES)
         time[rows[part]] = _percentiles(times, TIMES) * _GYR / (HUBBLE * scale)
 

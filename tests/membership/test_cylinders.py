@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.errors import InputError
+from outskirts.membership.orbits.cylinders import project
 from outskirts.membership.orbits.labels import Orbits
 from outskirts.membership.orbits.pairs import BACKGROUND, INFALLING
-from outskirts.membership.orbits.projection import project
 from outskirts.membership.orbits.turnaround import (
     InfallProfile,
     infall_profile,

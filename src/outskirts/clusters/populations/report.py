@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from outskirts.clusters.stack.deproject import MIN_CLUSTERS
-from outskirts.clusters.stack.populations import Population, Populations, Subsample
+from outskirts.clusters.populations.by_class import Population, Populations, Subsample
+from outskirts.clusters.populations.deproject import MIN_CLUSTERS
 from outskirts.membership.orbits.pairs import CLASSES
 from outskirts.report.page import Block, Caution, Chart, Grid, Section, number, with_error
 from outskirts.report.style import CLASS_COLOURS, literal, panels

@@ -6,14 +6,15 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from outskirts.clusters.cluster import near_velocity
-from outskirts.clusters.network.fit import LOG_MASSES, SHARES, mass_quantiles
-from outskirts.clusters.network.placement import place_galaxies
+from outskirts.clusters.populations.places import Places
 from outskirts.clusters.result import MembersResult
-from outskirts.clusters.stack.places import Places
 from outskirts.core.cosmology import circular_velocity
 from outskirts.core.cuts import Columns, concatenate, take
 from outskirts.core.errors import require
 from outskirts.core.progress import track
+from outskirts.field_network.fit import LOG_MASSES, SHARES, mass_quantiles
+from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.placement import place_galaxies
 
 _SMOOTHING = 0.08  # dex, of the sample's distribution of masses
 _FLAT = 5  # clusters' worth of the flat prior that is mixed into it
@@ -44,7 +45,7 @@ def gather(run: MembersResult) -> tuple[Columns, Columns]:
             shift = np.median(fit.log_masses) - np.median(one.fit.log_masses)
             clusters["log_m200m"][i] += shift
             clusters["r200m"][i] *= 10 ** (shift / 3)
-        placed = place_galaxies(field, fit, one.cosmology, one.neighbours)
+        placed = place_galaxies(FieldNetwork.load(), field, fit, one.cosmology, one.neighbours)
         speed = circular_velocity(10 ** clusters["log_m200m"][i], clusters["r200m"][i])
         columns = {
             "input_row": field.rows,

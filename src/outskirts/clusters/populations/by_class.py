@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import block_diag
 
-from outskirts.clusters.stack.deproject import (
+from outskirts.clusters.populations.deproject import (
     Bootstrap,
     Regression,
     binned,
@@ -21,7 +21,7 @@ from outskirts.clusters.stack.deproject import (
     smooth,
     within,
 )
-from outskirts.clusters.stack.places import RADII, TIMES, Places, once
+from outskirts.clusters.populations.places import RADII, TIMES, Places, once
 from outskirts.core.errors import require
 from outskirts.core.placeholders import without_placeholders
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES

@@ -11,15 +11,9 @@ from outskirts.boundary.digest import MassBin
 from outskirts.boundary.network.splits import FEWEST_CLUSTERS
 from outskirts.boundary.radius.layout import mass_edges, without_thin_top
 from outskirts.boundary.radius.overview import splashback
+from outskirts.clusters.populations.deproject import MIN_CLUSTERS, Bootstrap, controls
+from outskirts.clusters.populations.places import once
 from outskirts.clusters.result import MembersResult
-from outskirts.clusters.stack import profiles
-from outskirts.clusters.stack.deproject import MIN_CLUSTERS, Bootstrap, controls
-from outskirts.clusters.stack.gather import gather
-from outskirts.clusters.stack.learn import learnt_score
-from outskirts.clusters.stack.places import once
-from outskirts.clusters.stack.record import PHASE_EDGES, Stack, Trend
-from outskirts.clusters.stack.result import StackResult
-from outskirts.clusters.stack.transition import Transition, find_transitions
 from outskirts.core.cuts import Cut, apply_cuts, take
 from outskirts.core.errors import check_seed, require
 from outskirts.core.placeholders import without_placeholders
@@ -27,6 +21,12 @@ from outskirts.io.folder import PathLike
 from outskirts.io.tables.expressions import compute
 from outskirts.membership.orbits.pairs import BACKGROUND
 from outskirts.report.result import provenance
+from outskirts.stack import profiles
+from outskirts.stack.gather import gather
+from outskirts.stack.learn import learnt_score
+from outskirts.stack.record import PHASE_EDGES, Stack, Trend
+from outskirts.stack.result import StackResult
+from outskirts.stack.transition import Transition, find_transitions
 
 MAX_FEATURES = 12
 _CENTRAL = 0.01  # R200m

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
-from outskirts.clusters.stack.deproject import MIN_CLUSTERS, Bootstrap, binned, spread
-from outskirts.clusters.stack.places import RADII
+from outskirts.clusters.populations.deproject import MIN_CLUSTERS, Bootstrap, binned, spread
+from outskirts.clusters.populations.places import RADII
 
 # In R200m: about 0.5 and 5 splashback radii, which are the default labels of `boundary`.
 INNER, OUTER = 0.63, 6.4

@@ -7,10 +7,10 @@ import numpy as np
 from astropy.table import Table
 
 from outskirts.boundary.digest import Digest
-from outskirts.clusters.stack.record import Stack
-from outskirts.clusters.stack.report import LABELS, stack_page
 from outskirts.report.page import Page
 from outskirts.report.result import Result
+from outskirts.stack.record import Stack
+from outskirts.stack.report import LABELS, stack_page
 
 
 @dataclass(frozen=True, repr=False, eq=False)

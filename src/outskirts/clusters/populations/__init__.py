@@ -1,0 +1,1 @@
+"""What galaxies of each orbit class are like, from their probabilities."""
