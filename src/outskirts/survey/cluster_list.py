@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,26 +28,30 @@ class ClusterList:
     ra: np.ndarray
     dec: np.ndarray
     z: np.ndarray
+    z_error: np.ndarray
     m200c: np.ndarray
     m200m: np.ndarray
     m200c_error: np.ndarray
     m200m_error: np.ndarray
     m500c: np.ndarray
     m500c_error: np.ndarray
+    table: Table
     notes: tuple[str, ...] = ()
 
 
-def read_clusters(source: TableSource) -> ClusterList:
+def read_clusters(source: TableSource, columns: Mapping[str, str] | None = None) -> ClusterList:
     """Read a list of clusters. One with no position or redshift has NaN there."""
     table = as_table(source, suits=lambda table: positions.candidates(table, "ra"))
     require(len(table), "The list of clusters has no rows.")
     used: set[str] = set()
     notes, masses = list(table.meta.get(NOTES, ())), {}
     try:
-        ra, dec, _ = positions.read_positions(table, {}, notes)
-        z = np.full(len(table), np.nan)
+        ra, dec, _ = positions.read_positions(table, columns or {}, notes)
+        z = z_error = np.full(len(table), np.nan)
         if _has_redshifts(table):
-            z, _, _ = velocities.read_redshifts(table, _own_redshift(table))
+            z, role, name = velocities.read_redshifts(table, columns or _own_redshift(table))
+            if errors := sky.only(velocities.find_error(table, name), f"{role}_error"):
+                z_error = velocities.read_errors(table, errors, role == "cz")
         else:
             notes.append("The list of clusters has no redshifts under a name such as z or cz.")
         for name in _MASSES:
@@ -59,7 +64,8 @@ def read_clusters(source: TableSource) -> ClusterList:
         if other not in used:
             notes.append(f"The clusters' column {other!r} was not used as a mass or its error.")
     z = np.where(z > 0, z, np.nan)
-    return ClusterList(_read_names(table), ra, dec, z, **masses, notes=tuple(notes))
+    names = _read_names(table)
+    return ClusterList(names, ra, dec, z, z_error, **masses, table=table, notes=tuple(notes))
 
 
 def _has_redshifts(table: Table) -> bool:

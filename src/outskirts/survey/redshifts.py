@@ -1,7 +1,7 @@
 """An observer's redshift catalogue, with the rows that must not be used."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from astropy.table import Table
@@ -46,6 +46,7 @@ class Spectra:
     unused: dict[str, np.ndarray]
     columns: dict[str, str]
     notes: tuple[str, ...]
+    brightness: np.ndarray | None = field(default=None, kw_only=True)
 
     @property
     def used(self) -> np.ndarray:
