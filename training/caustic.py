@@ -3,6 +3,7 @@
 Run as ``python -m training.caustic DATA``.
 """
 
+import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -22,7 +23,6 @@ from outskirts.clusters.checks.caustic import (
 from outskirts.core.cosmology import Cosmology
 from outskirts.survey.field import Field
 from training.boxes import TRAINING
-from validation.checks import data_parser
 
 FEWEST = 100  # galaxies within 3 R200c
 
@@ -59,7 +59,8 @@ def simulated(path: Path, fewest: int, axes: tuple[int, ...] = (0, 1, 2)) -> Ite
             offset = (position[rows] - centres[i] + side / 2) % side - side / 2
             seen = velocity[rows, axis] - clusters["velocity"][i, axis]
             seen += cosmology.hubble(z) * offset[:, axis]
-            field = Field.exact(z, *offset[:, sky].T, seen).take(np.abs(seen) < WINDOW)
+            east, north = offset[:, sky].T
+            field = Field.exact(z, east, north, seen).take(np.abs(seen) < WINDOW)
             yield Simulated(field, cosmology, counts[i], m200c[i], clusters["m200m"][i] / h)
 
 
@@ -82,7 +83,9 @@ def residuals(cluster: Simulated, calibration: Calibration | None = None) -> np.
 
 
 def main() -> None:
-    data = data_parser(__doc__).parse_args().data
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="folder of the boxes")
+    data = parser.parse_args().data
     paths = [data / box / f"z{z}.hdf5" for box in TRAINING for z in ("0.00", "0.25")]
     found = [residuals(c, Calibration(1, 0)) for path in paths for c in simulated(path, FEWEST)]
     offset, error = np.array(found)[:, :, 0].T

@@ -1,0 +1,1 @@
+"""The simulator, and the commands that rebuild the shipped files."""
