@@ -1,0 +1,213 @@
+"""The splashback radius from counts: where the density of galaxies falls most steeply in 3D.
+
+The profile of Diemer & Kravtsov 2014 (arXiv:1401.1216) is fitted to the stacked excess over the
+mean density, in spherical shells or, projected, in rings on the sky.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.optimize import leastsq
+
+EDGES = np.geomspace(0.1, 6, 21)  # of the shells or rings, in R200m
+MIDDLES = np.sqrt(EDGES[1:] * EDGES[:-1])
+RADII = np.geomspace(0.3, 3.5, 241)  # where the steepest slope is sought
+FEWEST_CLUSTERS = 10
+LEAST_EXCESS = 5.0  # standard deviations, inside R200m
+LEAST_GAIN = 6.0  # in chi-square, of a profile with a dip over the best one without
+WIDEST = 0.3  # the largest fractional error of a radius that is given
+RESAMPLINGS = 100
+
+_MEAN_ERROR = 0.1  # fractional, of the mean density, and common to all rings
+_FORM_ERROR = 0.02  # fractional, in each ring: no fitting function is exact
+_LOG_NODES = np.linspace(np.log(0.08), np.log(40), 96)
+
+Shape = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def _with_dip(x: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """ln of the excess at ``x`` = ln r: a truncated Einasto profile, plus a cored power law."""
+    inner, outer, scale, alpha, edge, beta, gamma, slope, core = p
+    alpha, beta, gamma, slope = np.exp([alpha, beta, gamma, slope])
+    einasto = 2 / alpha * (np.exp(-alpha * scale) - np.exp(alpha * (x - scale)))
+    orbiting = inner + einasto - gamma / beta * np.logaddexp(0, beta * (x - edge))
+    return np.logaddexp(orbiting, outer - np.logaddexp(slope * core, slope * x))
+
+
+def _without_dip(x: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """The same, for a slope that goes steadily from one value to another, as NFW's does."""
+    level, first, change, turn, sharpness = p
+    bend = np.logaddexp(0, np.exp(sharpness) * (x - turn)) / np.exp(sharpness)
+    return level - first * x - change * bend
+
+
+# The mean and width of each parameter's normal prior.
+_PRIORS: dict[Shape, np.ndarray] = {
+    _with_dip: np.array(
+        [
+            np.log([300, 20, 0.25, 0.2, 1.2, 4, 6, 1.8, 1.5]),
+            [5, 5, 0.8, 0.6, 0.6, 0.46, 0.46, 0.5, 0.6],
+        ]
+    ),
+    _without_dip: np.array([[4, 2, 0, 0, 0.5], [9, 2, 3, 1.5, 1]]),
+}
+
+
+def _empty() -> np.ndarray:
+    return np.empty(0)
+
+
+@dataclass(frozen=True)
+class DensityFit:
+    """A stack of counts, and its steepest 3D ``slope`` at ``radius``; or NaN and the ``reason``.
+
+    ``excess`` is the density over the mean, less 1, at `MIDDLES`, and ``fitted`` the fit to it.
+    ``slopes`` are the percentiles 16, 50 and 84 of the 3D slope along `RADII`. ``gain`` is how much
+    better the fit is than one with no dip, in chi-square.
+    """
+
+    excess: np.ndarray = field(default_factory=_empty)
+    error: np.ndarray = field(default_factory=_empty)
+    fitted: np.ndarray | None = None
+    slopes: np.ndarray | None = None
+    gain: float = np.nan
+    radius: float = np.nan
+    radius_error: float = np.nan
+    slope: float = np.nan
+    slope_error: float = np.nan
+    reason: str | None = None
+
+    def numbers(self) -> dict[str, Any]:
+        """For a summary."""
+        return {
+            "r_splashback": self.radius,
+            "r_splashback_error": self.radius_error,
+            "splashback_slope": self.slope,
+            "splashback_slope_error": self.slope_error,
+            "r_splashback_reason": self.reason,
+        }
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """For the table ``density``, with a row for each shell or ring."""
+        count = len(self.excess)
+        fitted = np.full(count, np.nan) if self.fitted is None else self.fitted
+        measured = {"excess": self.excess, "error": self.error, "fitted": fitted}
+        return {"radius": MIDDLES[:count]} | measured
+
+
+def fit_splashback(
+    counts: np.ndarray, expected: np.ndarray, depth: float | None = None, seed: int = 0
+) -> DensityFit:
+    """Stack clusters, fit the profile, and resample the clusters for its errors.
+
+    ``counts`` of galaxies, and those ``expected`` at the mean density, have a row for each cluster
+    and a column for each step of `EDGES`. These are spherical shells, or with ``depth`` the rings
+    of a cylinder that reaches so many R200m to either side. Leave out the central galaxies.
+    """
+    if len(counts) < FEWEST_CLUSTERS:
+        return DensityFit(reason=f"too few clusters ({len(counts)}; {FEWEST_CLUSTERS} are needed)")
+    if not expected.sum(axis=0).all():
+        return DensityFit(reason=f"the data do not reach from {EDGES[0]:g} to {EDGES[-1]:g} R200m")
+    rng = np.random.default_rng([seed, 11])
+    excess, covariance = _stacked(counts, expected)
+    found = DensityFit(excess, np.sqrt(np.diag(covariance)))
+    inside = expected.sum(axis=0) * (MIDDLES < 1)
+    if inside @ excess < LEAST_EXCESS * np.sqrt(inside @ covariance @ inside):
+        return replace(found, reason="there is no clear excess of galaxies around these centres")
+
+    covariance = covariance + _MEAN_ERROR**2 + np.diag((_FORM_ERROR * excess) ** 2)
+    whiten, seen = np.linalg.inv(np.linalg.cholesky(covariance)), _operator(depth)
+    problem = whiten @ seen, whiten @ excess
+    (best, misfit), (_, plain) = (_best(shape, *problem) for shape in (_with_dip, _without_dip))
+    fitted = seen @ np.exp(_with_dip(_LOG_NODES, best))
+    fitted += _MEAN_ERROR**2 * np.linalg.solve(covariance, excess - fitted).sum()
+    found = replace(found, fitted=fitted, gain=plain - misfit)
+    if found.gain < LEAST_GAIN:
+        return replace(found, reason="a profile with no dip in its slope fits the counts as well")
+
+    # Each resampling also takes its own centre for the prior, so that the errors include its width.
+    weights = rng.exponential(size=(RESAMPLINGS, len(counts)))
+    stacks = weights @ counts / (weights @ expected) - 1
+    usual, width = _PRIORS[_with_dip]
+    centres = rng.normal(usual, width, (RESAMPLINGS, len(best)))
+    draws = [
+        _fit(_with_dip, problem[0], whiten @ stack, best, centre)[0]
+        for stack, centre in zip(stacks, centres, strict=True)
+    ]
+    x = np.log(RADII)
+    slopes = np.gradient(_with_dip(x, np.array([best, *draws]).T[..., None]), x, axis=1)
+    found = replace(found, slopes=np.percentile(slopes[1:], [16, 50, 84], axis=0))
+    place, steepest = slopes.argmin(axis=1), slopes.min(axis=1)
+    (low, shallow), (high, steep) = np.percentile([x[place[1:]], -steepest[1:]], [16, 84], axis=1)
+    if not x[0] < low <= high < x[-1]:
+        span = f"{RADII[0]:g} and {RADII[-1]:g} R200m"
+        return replace(found, reason=f"the slope has no dip that surely lies between {span}")
+    if (high - low) / 2 > WIDEST:
+        span = f"{np.exp(low):.1f} to {np.exp(high):.1f} R200m"
+        return replace(found, reason=f"the steepest slope could lie anywhere from {span}")
+    radius = float(RADII[place[0]])
+    found = replace(found, radius=radius, radius_error=radius * float(high - low) / 2)
+    return replace(found, slope=float(steepest[0]), slope_error=float(steep - shallow) / 2)
+
+
+def _stacked(counts: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The excess, and its covariance from the scatter between clusters.
+
+    A few clusters measure the correlations badly, so those are shrunk, and can agree by chance,
+    so no error is less than Poisson's.
+    """
+    total = expected.sum(axis=0)
+    ratio = counts.sum(axis=0) / total
+    parts = (counts - ratio * expected) / total
+    covariance = parts.T @ parts
+    variance = np.maximum(np.diag(covariance), (counts.sum(axis=0) + 1) / total**2)
+    sizes = expected.sum(axis=1)
+    covariance /= 1 + len(total) * (sizes @ sizes) / sizes.sum() ** 2
+    np.fill_diagonal(covariance, variance)
+    return ratio - 1, covariance
+
+
+@lru_cache(maxsize=32)
+def _operator(depth: float | None) -> np.ndarray:
+    """The part of each shell's or ring's volume that each of the nodes stands for."""
+    half = (_LOG_NODES[1] - _LOG_NODES[0]) / 2
+    r = np.exp(np.r_[_LOG_NODES - half, _LOG_NODES[-1] + half])
+    if depth is None:
+        within = np.minimum(r, EDGES[:, None]) ** 3
+    else:  # the volume that a sphere shares with a cylinder, over 2 pi
+        top = np.minimum(r, depth)
+        full = np.minimum(np.sqrt(np.maximum(r**2 - EDGES[:, None] ** 2, 0)), top)
+        within = EDGES[:, None] ** 2 * full + r**2 * (top - full) - (top**3 - full**3) / 3
+    volumes = np.diff(np.diff(within, axis=0), axis=1)
+    return volumes / volumes.sum(axis=1, keepdims=True)
+
+
+def _best(shape: Shape, operator: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, float]:
+    """The best of several starts, and its chi-square."""
+    centre, width = _PRIORS[shape]
+    starts = centre + np.minimum(width, 1) * np.random.default_rng(0).normal(size=(4, len(centre)))
+    fits = [_fit(shape, operator, data, start, centre) for start in (centre, *starts)]
+    best, misses = min(fits, key=lambda fit: fit[1] @ fit[1])
+    return best, float(np.sum(misses[: len(data)] ** 2))
+
+
+def _fit(
+    shape: Shape, operator: np.ndarray, data: np.ndarray, start: np.ndarray, centre: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The likeliest parameters, and their misses of the whitened data and then of the prior."""
+    width, steps = _PRIORS[shape][1], 1e-6 * np.eye(len(start), 1 + len(start), 1)
+
+    def misses(p: np.ndarray) -> np.ndarray:
+        model = np.exp(np.minimum(shape(_LOG_NODES, p.clip(-20, 20)[..., None]), 30)) @ operator.T
+        return np.concatenate([model - data, (p.T - centre) / width], axis=-1)
+
+    def gradient(p: np.ndarray) -> np.ndarray:
+        moved = misses(p[:, None] + steps)
+        return (moved[1:] - moved[0]).T / 1e-6
+
+    with np.errstate(over="ignore", invalid="ignore"):
+        best, _, about, *_ = leastsq(misses, start, Dfun=gradient, full_output=True, ftol=1e-4)
+    return best, about["fvec"]
