@@ -14,8 +14,8 @@ import numpy as np
 
 from benchmarks import measure
 from outskirts.membership.orbits.project import project_pairs
+from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.simulation import Simulation
-from outskirts.simulations.snapshot import Clusters, Snapshot, Subhaloes
 from outskirts.simulations.tracks import Paths, Tracks
 from validation import kepler
 from validation.checks import Checks
@@ -40,10 +40,11 @@ def synthetic_tracks(n_clusters: int, n_snapshots: int) -> Tracks:
     velocity = np.full_like(position, 0)
     velocity[:n_members] = np.tile(motion[:, -1], (n_clusters, 1))
     m200m = np.full((n_clusters, n_snapshots), kepler.MASS)
-    snapshot = Snapshot(
+    snapshot = Catalogue(
         Simulation("synthetic box", box, 0.5, kepler.COSMOLOGY, mock=True),
-        Clusters(np.arange(n_clusters), centres, np.zeros_like(centres), m200m[:, -1]),
-        Subhaloes(np.arange(n_galaxies), position, velocity),
+        {"id": np.arange(n_galaxies), "position": position, "velocity": velocity},
+        {"id": np.arange(n_clusters), "position": centres, "velocity": 0 * centres}
+        | {"m200m": m200m[:, -1]},
     )
 
     followed = np.union1d(np.arange(n_members), snapshot.neighbours(5.0)[1])

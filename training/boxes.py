@@ -10,8 +10,8 @@ from outskirts.core.cosmology import Cosmology
 from outskirts.membership.orbits.labels import Orbits
 from outskirts.membership.orbits.pairs import ORBITING
 from outskirts.membership.orbits.turnaround import infall_profile, turnaround_radius
+from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.simulation import Simulation
-from outskirts.simulations.snapshot import Clusters, Snapshot, Subhaloes
 
 REDSHIFTS = (0.0, 0.25, 0.51, 1.0)
 # Where infalling ends, in R200m, at each redshift. It is part of what the classes mean, so it is
@@ -33,7 +33,7 @@ TRAINING = tuple(name for name in RUNS if name != SCORING)
 class Box:
     """One snapshot. IDs are row numbers, ``m200c`` is in Msun and ``turnaround`` in R200m."""
 
-    snapshot: Snapshot
+    snapshot: Catalogue
     orbits: Orbits
     m200c: np.ndarray
     turnaround: float
@@ -56,17 +56,19 @@ def load(folder: Path, redshift: float) -> Box:
             {name: values[:].astype(float) for name, values in file[group].items()}
             for group in ("clusters", "galaxies", "orbits")
         )
-    snapshot = Snapshot(
+    snapshot = Catalogue(
         described,
-        Clusters(
-            np.arange(len(clusters["m200m"])),
-            clusters["position"] / h,
-            clusters["velocity"],
-            clusters["m200m"] / h,
-        ),
-        Subhaloes(
-            np.arange(len(galaxies["position"])), galaxies["position"] / h, galaxies["velocity"]
-        ),
+        {
+            "id": np.arange(len(galaxies["position"])),
+            "position": galaxies["position"] / h,
+            "velocity": galaxies["velocity"],
+        },
+        {
+            "id": np.arange(len(clusters["m200m"])),
+            "position": clusters["position"] / h,
+            "velocity": clusters["velocity"],
+            "m200m": clusters["m200m"] / h,
+        },
     )
     passed = np.isfinite(key["first_pericentre"])
     cluster, galaxy = (key[name][passed].astype(np.int64) for name in ("cluster", "galaxy"))

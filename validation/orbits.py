@@ -9,6 +9,7 @@ import numpy as np
 
 from outskirts.core import periodic
 from outskirts.core.cosmology import Cosmology
+from outskirts.core.cuts import take
 from outskirts.core.rows import rows_of
 from outskirts.membership.orbits.pairs import CLASSES, ORBITING
 from outskirts.membership.orbits.project import project_pairs
@@ -20,7 +21,6 @@ from outskirts.membership.orbits.turnaround import (
 )
 from outskirts.report import style
 from outskirts.report.page import Chart
-from outskirts.simulations.snapshot import Clusters
 from outskirts.simulations.subfind.history import host_masses
 from outskirts.simulations.tracks import Tracks
 from training import boxes
@@ -52,7 +52,7 @@ def nbody_tracks(data: Path) -> Tracks:
 
 def check_answer_key(data: Path, checks: Checks) -> None:
     tracks, box = nbody_tracks(data), nbody.load(data, 0.0)
-    clusters, galaxies = tracks.snapshot.clusters.id, tracks.snapshot.galaxies.id
+    clusters, galaxies = tracks.snapshot.clusters["id"], tracks.snapshot.galaxies["id"]
     key = set(zip(box.orbits.cluster.tolist(), box.orbits.galaxy.tolist(), strict=True))
     truth = {
         (c, g): (c, g) in key
@@ -112,9 +112,9 @@ def turnaround_scatter(data: Path) -> None:
         for name in ("nbody-wide", "nbody-bright"):
             snapshot = boxes.load(data / name, redshift).snapshot
             whole.append(infall_profile(snapshot))
-            octant = (snapshot.clusters.position > snapshot.simulation.box_size / 2) @ [1, 2, 4]
+            octant = (snapshot.clusters["position"] > snapshot.simulation.box_size / 2) @ [1, 2, 4]
             for k in range(8):
-                part = Clusters(**{n: v[octant == k] for n, v in vars(snapshot.clusters).items()})
+                part = take(snapshot.clusters, octant == k)
                 octants.append(infall_profile(replace(snapshot, clusters=part)))
         for rule in (turnaround_radius, quietest_radius):
             radii = np.array([rule(profile) for profile in (*whole, *octants)], float)

@@ -85,11 +85,11 @@ def write_sublink(
                 header[f"Nsubgroups_{part}"] = last * len(order)
             if last:
                 present = tracks.snapshot.clusters, tracks.snapshot.galaxies
-                where = np.concatenate([part.position for part in present]) * 1000 * cosmology.h
+                where = np.concatenate([part["position"] for part in present]) * 1000 * cosmology.h
                 file["Group/GroupFirstSub"] = subfind[centrals].astype(np.int32)
                 file["Group/Group_M_Mean200"] = mass[centrals, -1]
                 file["Subhalo/SubhaloPos"] = where[order]
-                file["Subhalo/SubhaloVel"] = np.concatenate([p.velocity for p in present])[order]
+                file["Subhalo/SubhaloVel"] = np.concatenate([p["velocity"] for p in present])[order]
                 file["Subhalo/SubhaloMass"] = mass[order, -1]
 
     trees = folder / "postprocessing/trees/SubLink"
@@ -127,8 +127,8 @@ def _objects(tracks: Tracks, satellites: bool) -> tuple[np.ndarray, ...]:
     if satellites:
         cluster, galaxy = snapshot.neighbours(1.0)
         parent[galaxy] = cluster
-    if snapshot.galaxies.host is not None:
-        parent = np.where(snapshot.galaxies.host >= 0, snapshot.galaxies.host + n_clusters, parent)
+    if (host := snapshot.galaxies.get("host")) is not None:
+        parent = np.where(host >= 0, host + n_clusters, parent)
     mass = np.full(galaxies.position.shape[:2], GALAXY_MASS)
     return (
         np.concatenate([tracks.clusters.position, galaxies.position]).astype(float) * h,

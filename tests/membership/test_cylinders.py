@@ -16,9 +16,9 @@ from outskirts.membership.orbits.turnaround import (
     quietest_radius,
     turnaround_radius,
 )
-from outskirts.simulations import snapshot as snapshot_module
+from outskirts.simulations import catalogue
+from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.simulation import Simulation
-from outskirts.simulations.snapshot import Clusters, Snapshot, Subhaloes
 
 COSMOLOGY = Cosmology(h=0.7, omega_m=0.3)
 NO_ORBITS = Orbits(*np.zeros((3, 0), int))
@@ -27,10 +27,15 @@ NO_ORBITS = Orbits(*np.zeros((3, 0), int))
 def make(position, velocity, centres, box, redshift=1.0, bulk=0.0):
     centres, position = np.array(centres, float), np.array(position, float)
     n = len(centres)
-    return Snapshot(
+    return Catalogue(
         Simulation("test", box, redshift, COSMOLOGY),
-        Clusters(np.arange(n), centres, np.full((n, 3), bulk), np.full(n, 1e14)),
-        Subhaloes(np.arange(len(position)), position, np.array(velocity, float)),
+        {
+            "id": np.arange(len(position)),
+            "position": position,
+            "velocity": np.array(velocity, float),
+        },
+        {"id": np.arange(n), "position": centres, "velocity": np.full((n, 3), bulk)}
+        | {"m200m": np.full(n, 1e14)},
     )
 
 
@@ -49,13 +54,13 @@ def test_one_pair_across_the_boundary_by_hand():
 @pytest.mark.parametrize("box", [None, 300.0, 25.0])
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_cylinders_agree_with_brute_force(box, axis, monkeypatch):
-    monkeypatch.setattr(snapshot_module, "BLOCK", 17)
+    monkeypatch.setattr(catalogue, "BLOCK", 17)
     rng = np.random.default_rng(1)
     position, velocity = rng.uniform(-12, 12, (60, 3)), rng.normal(0, 900, (60, 3))
     snapshot = make(position, velocity, rng.uniform(-12, 12, (2, 3)), box)
     expected, sky = [], [k for k in range(3) if k != axis]
     for c, g in itertools.product(range(2), range(60)):
-        offset = position[g] - snapshot.clusters.position[c]
+        offset = position[g] - snapshot.clusters["position"][c]
         offset = 0.5 * ((offset + box / 2) % box - box / 2 if box else offset)
         far = np.linalg.norm(offset) > 5 * snapshot.r200m[c]
         for image in range(-6, 7) if box and far else [0]:

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outskirts.core.errors import InputError
-from outskirts.simulations.catalogue import HOST_SNAPSHOTS, Selection
+from outskirts.simulations.catalogue import HOST_SNAPSHOTS
+from outskirts.simulations.selection import Selection
 from outskirts.simulations.source import locate
 from outskirts.simulations.subfind import sublink
 from outskirts.simulations.subfind.history import host_masses

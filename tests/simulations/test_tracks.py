@@ -26,7 +26,7 @@ def test_quantities_are_converted():
         ssfr=np.ones(N) / u.Gyr,
     )
     np.testing.assert_allclose(tracks.galaxies.position, ARRAYS["galaxy_position"])
-    np.testing.assert_allclose(tracks.snapshot.galaxies.ssfr, 1e-9)
+    np.testing.assert_allclose(tracks.snapshot.galaxies["ssfr"], 1e-9)
     assert tracks.snapshot.simulation.box_size == pytest.approx(200)
 
 
@@ -38,7 +38,7 @@ def test_masked_snapshots_are_untracked():
 
 
 def test_a_galaxy_that_is_its_own_host_has_none():
-    assert np.all(ORBITS.tracks(host=np.arange(N)).snapshot.galaxies.host == -1)
+    assert np.all(ORBITS.tracks(host=np.arange(N)).snapshot.galaxies["host"] == -1)
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from outskirts.core.rows import rows_of
 from outskirts.membership.orbits.pairs import ORBITING
 from outskirts.membership.orbits.project import project_pairs
 from outskirts.simulations.consistent_trees import files as consistent_trees
-from outskirts.simulations.source import open_trees
-from outskirts.simulations.tree_selection import TreeSelection
+from outskirts.simulations.selection import Selection
+from outskirts.simulations.source import locate
 from validation import kepler
 from validation.tree_files import write_consistent_trees, write_sublink
 
@@ -243,16 +243,16 @@ def test_sublink_trees_of_another_run_are_refused(tmp_path):
 def test_a_host_in_no_tree_is_counted_but_one_below_the_cut_is_not(tmp_path):
     ids = write_consistent_trees(tmp_path, gappy(), n_files=1)
     path, host = tmp_path / "tree_0_0_0.dat", ids[1 + ORBITER, -1]
-    selection = TreeSelection(min_peak_mass=1e12 * u.Msun)
-    assert open_trees(tmp_path, selection).snapshot.cautions == ()
+    selection = Selection(None, min_peak_mass=1e12 * u.Msun)
+    assert locate(tmp_path, for_orbits=True).open_trees(selection).snapshot.cautions == ()
     header, *trees = path.read_text().split("#tree ")
     light = [t.replace("e+1", "e+0") if t.startswith(str(host)) else t for t in trees]
     path.write_text("#tree ".join([header, *light]))
-    snapshot = open_trees(tmp_path, selection).snapshot
-    assert (host in snapshot.galaxies.id, snapshot.cautions) == (False, ())
+    snapshot = locate(tmp_path, for_orbits=True).open_trees(selection).snapshot
+    assert (host in snapshot.galaxies["id"], snapshot.cautions) == (False, ())
     others = [tree for tree in trees if not tree.startswith(str(host))]
     path.write_text("#tree ".join([header.replace(f"\n{N + 1} ", f"\n{N} "), *others]))
-    (caution,) = open_trees(tmp_path, selection).snapshot.cautions
+    (caution,) = locate(tmp_path, for_orbits=True).open_trees(selection).snapshot.cautions
     assert "in no tree: 1, with 1 satellites" in caution
 
 
@@ -264,7 +264,7 @@ def test_only_the_target_of_a_zoom_is_projected(tmp_path, target):
             if "Group/GroupFirstSub" in file:
                 file["Group/GroupPrimaryZoomTarget"] = [target] * len(file["Group/GroupFirstSub"])
     if target:
-        assert "set of zooms" in open_trees(tmp_path, TreeSelection()).snapshot.cautions[0]
+        assert "set of zooms" in locate(tmp_path).open_trees(Selection(None)).snapshot.cautions[0]
     else:
         with pytest.raises(InputError, match="not the target of its zoom"):
             run(tmp_path)

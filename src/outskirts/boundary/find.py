@@ -22,7 +22,7 @@ from outskirts.core.progress import log
 from outskirts.io.folder import PathLike
 from outskirts.report.page import with_error
 from outskirts.report.result import provenance
-from outskirts.simulations.catalogue import Selection
+from outskirts.simulations.selection import Selection
 from outskirts.simulations.source import CatalogueSource, Source, locate
 
 

@@ -16,8 +16,7 @@ from outskirts.boundary.radius.layout import (
 from outskirts.core.cuts import Columns, apply_cuts, take
 from outskirts.core.errors import require
 from outskirts.core.progress import log
-from outskirts.simulations.catalogue import NO_VALUE, Catalogue
-from outskirts.simulations.snapshot import CENTRAL
+from outskirts.simulations.catalogue import CENTRAL, NO_VALUE, Catalogue
 
 FEW_FAR = 0.25
 SOME_LOST, TOO_MANY_LOST = 0.02, 0.05

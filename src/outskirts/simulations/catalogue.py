@@ -1,14 +1,15 @@
-"""The galaxies and clusters of one snapshot, after the cuts."""
+"""The galaxies and clusters of one snapshot, after the cuts, and the pairs that lie close."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from outskirts.core import periodic
+from outskirts.core.cosmology import circular_velocity
 from outskirts.core.cuts import Columns, Cut
-from outskirts.core.errors import require
-from outskirts.core.quantities import value_of
 from outskirts.simulations.simulation import Simulation
 
 MAX_GALAXIES = 50_000_000
@@ -16,6 +17,8 @@ HOST_SNAPSHOTS = "host_snapshots"  # the column that history labels read; NaN if
 MAX_HOST_SNAPSHOTS = 10  # it counts no further
 REGION = "region"  # a column of both galaxies and clusters in a suite, or a set of zooms
 NO_VALUE = "no value for "  # how the reason of a cut for missing data begins
+CENTRAL = 1e-3  # R200m: a galaxy this close to a cluster's centre is its central
+BLOCK, _CLUSTERS = 1_000_000, 500  # galaxies and clusters searched at a time
 
 # Positions are comoving; every other length is physical.
 GALAXY_UNITS = {
@@ -47,53 +50,11 @@ HALO_UNITS = {"position": "cMpc", "velocity": "km/s", "m200m": "Msun", "m200c": 
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Which objects count as galaxies and as clusters. The defaults are Hao et al.'s.
-
-    Masses are Quantities, or numbers in Msun: a galaxy's are of its whole subhalo, and a cluster's
-    is M200m.
-
-    Examples
-    --------
-    >>> import astropy.units as u
-    >>> from outskirts import Selection
-    >>> Selection(min_cluster_mass=1e14 * u.Msun).min_cluster_mass
-    100000000000000.0
-    """
-
-    min_stellar_mass: float = 1e9
-    min_dm_mass: float = 10**9.5
-    min_cluster_mass: float = 1e13
-
-    def __post_init__(self) -> None:
-        for name, given in vars(self).items():
-            mass = value_of(given, "Msun", name)
-            object.__setattr__(self, name, mass)
-            require(
-                1e4 <= mass <= 1e16 or (mass == 0 and name != "min_cluster_mass"),
-                f"`{name}` = {mass:g} is not a mass in Msun. Write 1e9, say, not its logarithm.",
-            )
-
-    def galaxy_tests(self, galaxies: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Which galaxies pass each cut, by the reason for which the others go."""
-        limits = {"stellar_mass": self.min_stellar_mass, "dm_mass": self.min_dm_mass}
-        return {
-            f"{name} not above {limit:.3g} Msun": galaxies[name] > limit
-            for name, limit in limits.items()
-            if name in galaxies and (limit > 0 or name == "stellar_mass")
-        }
-
-    def halo_tests(self, haloes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Which haloes are clusters."""
-        limit = self.min_cluster_mass
-        return {f"M200m not above {limit:.3g} Msun": haloes["m200m"] > limit}
-
-
-@dataclass(frozen=True)
 class Catalogue:
     """Columns in the units of `GALAXY_UNITS` and `HALO_UNITS`, each with an ``id`` too.
 
-    Either may also have `REGION` and columns of the user's own.
+    Either may also have `REGION` and columns of the user's own. From merger trees, galaxies may
+    have ``host``: the row of the galaxy that each is a satellite of, or -1.
     ``notes`` say what was derived or assumed, and ``cautions`` what may spoil a result.
     """
 
@@ -107,6 +68,64 @@ class Catalogue:
     def nearest_clusters(self) -> tuple[np.ndarray, np.ndarray]:
         """Each galaxy's distance in comoving Mpc from its region's nearest cluster, and its row."""
         return nearest(self.galaxies, self.clusters, self.simulation.box_size)
+
+    @cached_property
+    def r200m(self) -> np.ndarray:
+        """Of each cluster, in physical Mpc."""
+        simulation = self.simulation
+        return simulation.cosmology.radius(self.clusters["m200m"], simulation.redshift, "200m")
+
+    @cached_property
+    def vc(self) -> np.ndarray:
+        """Each cluster's circular velocity at R200m, in km/s."""
+        return circular_velocity(self.clusters["m200m"], self.r200m)
+
+    @cached_property
+    def hubble(self) -> float:
+        """H(z) in km/s/Mpc."""
+        return float(self.simulation.cosmology.hubble(self.simulation.redshift))
+
+    def offset(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
+        """The shortest vector from each cluster to its galaxy, in physical Mpc."""
+        here, centre = self.galaxies["position"][galaxy], self.clusters["position"][cluster]
+        comoving = periodic.separation(here, centre, self.simulation.box_size)
+        return self.simulation.scale_factor * comoving
+
+    def distance(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
+        """The 3D distance of each pair, in R200m."""
+        return np.linalg.norm(self.offset(cluster, galaxy), axis=1) / self.r200m[cluster]
+
+    def radial_velocity(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
+        """The outward velocity of each pair, with the Hubble flow, in v_c; 0 at the centre."""
+        offset = self.offset(cluster, galaxy)
+        motion = (
+            self.hubble * offset
+            + self.galaxies["velocity"][galaxy]
+            - self.clusters["velocity"][cluster]
+        )
+        distance = np.maximum(np.linalg.norm(offset, axis=1), 1e-12)
+        return np.einsum("ij,ij->i", motion, offset) / distance / self.vc[cluster]
+
+    def neighbours(self, reach: float) -> tuple[np.ndarray, np.ndarray]:
+        """Cluster and galaxy rows of all pairs within ``reach`` R200m."""
+        cluster, galaxy = zip(*self.pairs_within(reach * self.r200m), strict=True)
+        return np.concatenate(cluster), np.concatenate(galaxy)
+
+    def pairs_within(
+        self, radius: np.ndarray, axes: Sequence[int] = (0, 1, 2)
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Cluster and galaxy rows, a block at a time.
+
+        Each cluster's radius is in physical Mpc, and distances count only these axes.
+        """
+        box, comoving = self.simulation.box_size, radius / self.simulation.scale_factor
+        centres = periodic.wrap(self.clusters["position"][:, axes], box)
+        for start in range(0, len(self.galaxies["id"]), BLOCK):
+            tree = periodic.tree(self.galaxies["position"][start : start + BLOCK, axes], box)
+            for rows in np.array_split(np.arange(len(centres)), len(centres) // _CLUSTERS + 1):
+                found = tree.query_ball_point(centres[rows], comoving[rows], return_sorted=True)
+                galaxy = np.fromiter(chain.from_iterable(found), np.int64)
+                yield np.repeat(rows, list(map(len, found))), start + galaxy
 
 
 def nearest(objects: Columns, others: Columns, box: float | None) -> tuple[np.ndarray, np.ndarray]:

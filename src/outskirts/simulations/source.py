@@ -8,24 +8,27 @@ from typing import Any
 import numpy as np
 
 from outskirts.core.errors import InputError, require
+from outskirts.core.quantities import value_of
 from outskirts.io.folder import PathLike
-from outskirts.simulations.catalogue import HOST_SNAPSHOTS, Catalogue, Selection
+from outskirts.simulations.catalogue import HOST_SNAPSHOTS, Catalogue
 from outskirts.simulations.consistent_trees import files as consistent_trees
 from outskirts.simulations.consistent_trees import tracks as consistent_tracks
 from outskirts.simulations.described.datasets import shipped_description
 from outskirts.simulations.described.description import read_description
 from outskirts.simulations.regions import join_regions
+from outskirts.simulations.selection import LIGHTEST, Moment, Selection
 from outskirts.simulations.subfind import groups as subfind
 from outskirts.simulations.subfind import history, sublink
 from outskirts.simulations.subfind import tracks as sublink_tracks
 from outskirts.simulations.subfind.catalogue import read_subfind
 from outskirts.simulations.tracks import Tracks, Trees
-from outskirts.simulations.tree_selection import TreeSelection
 
 CatalogueSource = PathLike | Mapping[str, Any] | Sequence[PathLike | Mapping[str, Any]]
 TreeSource = PathLike | Sequence[PathLike] | Tracks
 
 Names = Sequence[str]
+
+_FARID = np.array([1e14, 3e11])  # Msun/h: the least M200m and peak mass of Farid et al. 2023
 
 
 class Source:
@@ -42,8 +45,19 @@ class Source:
         """``None`` if there are merger trees to read."""
         return None
 
-    def open_trees(self, selection: TreeSelection, jobs: int = 1) -> Trees | Tracks:
+    def open_trees(self, selection: Selection, jobs: int = 1) -> Trees | Tracks:
         """The clusters and galaxies selected, and the means to follow them back in time."""
+        raise InputError(f"Orbits need merger trees, and {self.why_no_trees()}.")
+
+    def orbit_selection(
+        self, cluster: float | None = None, peak: float | None = None, stars: float | None = None
+    ) -> Selection:
+        """The cuts on these three masses for `open_trees`, where ``None`` is the usual one."""
+        usual = self._usual_cuts()
+        cluster, peak = usual[0] if cluster is None else cluster, usual[1] if peak is None else peak
+        return Selection(stars, 0, value_of(cluster, "Msun", "min_cluster_mass") or LIGHTEST, peak)
+
+    def _usual_cuts(self) -> np.ndarray:
         raise InputError(f"Orbits need merger trees, and {self.why_no_trees()}.")
 
     def with_history(self, catalogue: Catalogue, host_mass: float = 1e13) -> Catalogue:
@@ -90,8 +104,11 @@ class _Subfind(Source):
             return None
         return "the run has no SubLink trees in postprocessing/trees/SubLink"
 
-    def open_trees(self, selection: TreeSelection, jobs: int = 1) -> Trees:
+    def open_trees(self, selection: Selection, jobs: int = 1) -> Trees:
         return sublink_tracks.open_trees(self.groups, selection, self.trees)
+
+    def _usual_cuts(self) -> np.ndarray:
+        return _FARID / self.groups.simulation.cosmology.h
 
     def with_history(self, catalogue: Catalogue, host_mass: float = 1e13) -> Catalogue:
         require(
@@ -115,24 +132,33 @@ class _Subfind(Source):
 @dataclass(frozen=True)
 class _ConsistentTrees(Source):
     files: list[Path]
+    moment: Moment
     universemachine: Path | None
 
-    def open_trees(self, selection: TreeSelection, jobs: int = 1) -> Trees:
-        return consistent_tracks.open_trees(self.files, selection, self.universemachine, jobs)
+    def open_trees(self, selection: Selection, jobs: int = 1) -> Trees:
+        return consistent_tracks.open_trees(
+            self.files, self.moment, selection, self.universemachine, jobs
+        )
+
+    def _usual_cuts(self) -> np.ndarray:
+        return _FARID / consistent_trees.open_files(self.files[:1])[0].cosmology.h
 
 
 @dataclass(frozen=True)
 class _InMemory(Source):
     tracks: Tracks
 
-    def open_trees(self, selection: TreeSelection, jobs: int = 1) -> Tracks:
-        least, snapshot = selection.min_cluster_mass, self.tracks.snapshot
-        require(selection == TreeSelection(min_cluster_mass=least), _ONLY_FROM_FILES)
-        if least is None:
+    def open_trees(self, selection: Selection, jobs: int = 1) -> Tracks:
+        require(
+            not selection.min_peak_mass and selection.min_stellar_mass is None, _ONLY_FROM_FILES
+        )
+        if selection.min_cluster_mass == LIGHTEST:
             return self.tracks
-        cut = selection.cluster_cut(snapshot.clusters.m200m, snapshot.simulation.cosmology.h)
-        ((reason, keep),) = cut.items()
+        ((reason, keep),) = selection.halo_tests(self.tracks.snapshot.clusters).items()
         return self.tracks.keep_clusters(keep, reason)
+
+    def _usual_cuts(self) -> np.ndarray:
+        return np.zeros(2)
 
 
 _ONLY_FROM_FILES = (
@@ -147,11 +173,13 @@ def locate(
     trees: PathLike | None = None,
     universemachine: PathLike | None = None,
     *,
+    redshift: float | None = None,
     for_orbits: bool = False,
 ) -> Source:
     """Choose the reader. Where a folder holds several formats, ``for_orbits`` takes the trees."""
+    moment = Moment(snapshot, redshift)
     if isinstance(source, Tracks):
-        require(not (trees or universemachine), _ONLY_FROM_FILES)
+        require(moment == Moment() and not (trees or universemachine), _ONLY_FROM_FILES)
         return _InMemory(source)
     given: Any = [source] if isinstance(source, str | Path | Mapping) else source
     require(
@@ -165,7 +193,7 @@ def locate(
     if for_orbits and all(isinstance(part, Path) and _is_consistent_trees(part) for part in parts):
         require(not trees, "`trees` names SubLink trees, and these are Consistent-Trees.")
         files = [f for path in map(Path, given) for f in consistent_trees.find_files(path)]
-        return _ConsistentTrees(files, Path(universemachine) if universemachine else None)
+        return _ConsistentTrees(files, moment, Path(universemachine) if universemachine else None)
     require(not universemachine, "UniverseMachine catalogues go with Consistent-Trees files.")
     if len(parts) > 1:
         require(
@@ -175,11 +203,16 @@ def locate(
         )
         names = [str(k if isinstance(each, Mapping) else each) for k, each in enumerate(given)]
         require(len(set(names)) == len(names), "A catalogue is named twice. Give each once.")
-        return _Suite({n: locate(part, snapshot) for n, part in zip(names, parts, strict=True)})
+        return _Suite(
+            {
+                n: locate(part, snapshot, redshift=redshift)
+                for n, part in zip(names, parts, strict=True)
+            }
+        )
     (part,) = parts
     if isinstance(part, Mapping) or part.suffix.lower() == ".toml" or shipped_description(part):
         require(
-            for_orbits or (snapshot is None and trees is None),
+            for_orbits or (moment == Moment() and trees is None),
             "A description has one snapshot and no trees. Leave out `snapshot` and `trees`.",
         )
         return _Described(part)
@@ -193,19 +226,11 @@ def locate(
         f"{part} holds neither Consistent-Trees files (tree_*.dat) nor a Subfind catalogue "
         "(groups_NNN) to go with SubLink trees.",
     )
-    return _Subfind(subfind.open_groups(part, snapshot), Path(trees) if trees else None)
-
-
-def open_trees(
-    source: TreeSource,
-    selection: TreeSelection,
-    trees: PathLike | None = None,
-    universemachine: PathLike | None = None,
-    jobs: int = 1,
-) -> Trees | Tracks:
-    """The selected clusters and galaxies of any simulation that has merger trees."""
-    found = locate(source, selection.snapshot, trees, universemachine, for_orbits=True)
-    return found.open_trees(selection, jobs)
+    groups = subfind.open_groups(part, snapshot)
+    if redshift is not None:
+        number = moment.require_snapshot(sublink_tracks.header_times(groups.run))
+        groups = groups if number == groups.snapshot else subfind.open_groups(groups.run, number)
+    return _Subfind(groups, Path(trees) if trees else None)
 
 
 def _path(name: PathLike, for_orbits: bool) -> Path:

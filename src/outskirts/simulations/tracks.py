@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from outskirts.core import periodic
 from outskirts.core.cosmology import Cosmology
-from outskirts.core.cuts import Cut
+from outskirts.core.cuts import Columns, Cut, take
 from outskirts.core.errors import InputError, require
+from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.simulation import Simulation
-from outskirts.simulations.snapshot import Clusters, Snapshot, Subhaloes
 
 _KM_S = u.km / u.s
 SAME_PLACE = 0.02  # comoving Mpc
@@ -53,7 +53,7 @@ class Tracks:
         none.
     """
 
-    snapshot: Snapshot
+    snapshot: Catalogue
     scale_factor: np.ndarray
     clusters: Paths
     cluster_m200m: np.ndarray
@@ -65,7 +65,7 @@ class Tracks:
             len(self.scale_factor) > 1,
             "Orbits need at least two snapshots, and the clusters are tracked through only one.",
         )
-        now, box = self.snapshot.clusters.position, self.snapshot.simulation.box_size
+        now, box = self.snapshot.clusters["position"], self.snapshot.simulation.box_size
         apart = np.abs(periodic.separation(self.clusters.position[:, -1], now, box)).max(axis=1)
         require(
             np.sum(apart > SAME_PLACE) <= np.sum(apart <= SAME_PLACE),
@@ -76,8 +76,7 @@ class Tracks:
     def keep_clusters(self, keep: np.ndarray, reason: str) -> "Tracks":
         """Only these clusters, with a record of the cut."""
         require(keep.any(), f"No cluster is left: all {len(keep):,} go because {reason}.")
-        old = self.snapshot.clusters
-        kept = Clusters(old.id[keep], old.position[keep], old.velocity[keep], old.m200m[keep])
+        kept = take(self.snapshot.clusters, keep)
         cut = Cut("clusters", reason, int(np.sum(~keep)), int(keep.sum()))
         return replace(
             self,
@@ -170,31 +169,24 @@ class Tracks:
             "logarithm or in units of 1e10 Msun.",
         )
 
-        def optional(name: str, values: ArrayLike | None, unit: u.UnitBase) -> np.ndarray | None:
-            if values is None:
-                return None
-            numbers = _numbers(name, values, unit, (n_galaxies,))
-            require(not np.any(numbers < 0), f"{name} is negative. Give it, not its logarithm.")
-            return numbers
-
-        snapshot = Snapshot(
-            simulation,
-            Clusters(
-                _ids("cluster_id", cluster_id, n_clusters),
-                clusters.position[:, -1].astype(float),
-                clusters.velocity[:, -1].astype(float),
-                m200m[:, -1].astype(float),
-            ),
-            Subhaloes(
-                _ids("galaxy_id", galaxy_id, n_galaxies),
-                galaxies.position[:, -1].copy(),
-                galaxies.velocity[:, -1].copy(),
-                None if host is None else _hosts(host, n_galaxies),
-                optional("stellar_mass", stellar_mass, u.Msun),
-                optional("subhalo_mass", subhalo_mass, u.Msun),
-                optional("ssfr", ssfr, u.yr**-1),
-            ),
+        haloes = _today(clusters, _ids("cluster_id", cluster_id, n_clusters), float)
+        haloes["m200m"] = m200m[:, -1].astype(float)
+        today = _today(galaxies, _ids("galaxy_id", galaxy_id, n_galaxies))
+        if host is not None:
+            today["host"] = _hosts(host, n_galaxies)
+        optional = (
+            ("stellar_mass", "stellar_mass", stellar_mass, u.Msun),
+            ("total_mass", "subhalo_mass", subhalo_mass, u.Msun),
+            ("ssfr", "ssfr", ssfr, u.yr**-1),
         )
+        for column, argument, values, unit in optional:
+            if values is not None:
+                today[column] = _numbers(argument, values, unit, (n_galaxies,))
+                require(
+                    not np.any(today[column] < 0),
+                    f"{argument} is negative. Give it, not its logarithm.",
+                )
+        snapshot = Catalogue(simulation, today, haloes)
         return cls(snapshot, a, clusters, m200m, galaxies, np.arange(n_galaxies))
 
     def __repr__(self) -> str:
@@ -208,7 +200,7 @@ class Tracks:
 class Trees:
     """A snapshot whose past is still on disk. ``follow`` reads it for these galaxy rows."""
 
-    snapshot: Snapshot
+    snapshot: Catalogue
     follow: Callable[[np.ndarray], Tracks]
 
 
@@ -253,6 +245,10 @@ def _paths(
         "comoving Mpc.",
     )
     return paths
+
+
+def _today(paths: Paths, ids: np.ndarray, kind: type | None = None) -> Columns:
+    return {"id": ids} | {name: np.array(path[:, -1], kind) for name, path in vars(paths).items()}
 
 
 def _ids(name: str, given: ArrayLike | None, count: int) -> np.ndarray:

@@ -9,11 +9,9 @@ from outskirts.core.errors import require
 from outskirts.core.rows import rows_of
 from outskirts.membership.apply import load_model
 from outskirts.membership.orbits import labels, pairs
-from outskirts.simulations.catalogue import Selection
-from outskirts.simulations.snapshot import Clusters, Snapshot, Subhaloes
+from outskirts.simulations.selection import Selection
 from outskirts.simulations.source import Source
 from outskirts.simulations.tracks import Tracks
-from outskirts.simulations.tree_selection import TreeSelection
 
 
 def orbit_classes(source: Source, sample: Sample, selection: Selection) -> OrbitClasses:
@@ -24,17 +22,12 @@ def orbit_classes(source: Source, sample: Sample, selection: Selection) -> Orbit
 
 
 def _from_trees(source: Source, sample: Sample, selection: Selection) -> OrbitClasses:
-    same_objects = TreeSelection(
-        min_cluster_mass=selection.min_cluster_mass,
-        min_peak_mass=0,
-        min_stellar_mass=selection.min_stellar_mass,
-    )
-    trees = source.open_trees(same_objects)
+    trees = source.open_trees(selection)
     snapshot, catalogue = trees.snapshot, sample.catalogue
     near = np.unique(snapshot.neighbours(MAX_RADIUS)[1])
     tracks = trees if isinstance(trees, Tracks) else trees.follow(near)
-    cluster = rows_of(catalogue.clusters["id"], snapshot.clusters.id)[sample.cluster]
-    galaxy = rows_of(catalogue.galaxies["id"], snapshot.galaxies.id)
+    cluster = rows_of(catalogue.clusters["id"], snapshot.clusters["id"])[sample.cluster]
+    galaxy = rows_of(catalogue.galaxies["id"], snapshot.galaxies["id"])
     found = labels.find_orbits(tracks, MAX_RADIUS)
     label = labels.classify(snapshot, found, np.inf, cluster, galaxy)
     unknown = (cluster < 0) | (galaxy < 0) | (label == labels.UNTRACED)
@@ -51,12 +44,7 @@ def _from_classifier(sample: Sample) -> OrbitClasses:
         "Orbit classes need merger trees, or else the velocity vectors of both galaxies and "
         "haloes. Add velocity to the catalogue's description.",
     )
-    snapshot = Snapshot(
-        catalogue.simulation,
-        Clusters(clusters["id"], clusters["position"], clusters["velocity"], clusters["m200m"]),
-        Subhaloes(galaxies["id"], galaxies["position"], galaxies["velocity"]),
-    )
-    outward = snapshot.radial_velocity(sample.cluster, np.arange(len(sample.cluster)))
+    outward = catalogue.radial_velocity(sample.cluster, np.arange(len(sample.cluster)))
     z = catalogue.simulation.redshift
     p = model.predict({"r3d": sample.radius, "vr": outward, "z": z})[:, pairs.ORBITING]
     classes = np.select([p > 0.5, p <= 0.5], [ORBITING, INFALLING], UNKNOWN)

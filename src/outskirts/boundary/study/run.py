@@ -21,7 +21,7 @@ from outskirts.io.checkpoints import Checkpoints, check_resumable, resuming
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.write import TableFormat, check_table_format
 from outskirts.report.result import provenance
-from outskirts.simulations.catalogue import Selection
+from outskirts.simulations.selection import Selection
 from outskirts.simulations.source import CatalogueSource, locate
 
 MAX_MODELS = 20_000

@@ -10,7 +10,7 @@ from outskirts.core.errors import require
 from outskirts.core.progress import log
 from outskirts.membership.orbits.labels import UNTRACED, Orbits, classify
 from outskirts.membership.orbits.pairs import BACKGROUND, UNTRACED_CUT, Pairs, pericentre_rule
-from outskirts.simulations.snapshot import CENTRAL, Snapshot
+from outskirts.simulations.catalogue import CENTRAL, Catalogue
 
 MAX_RADIUS = 5.0  # R200m
 MAX_VELOCITY = 3000.0  # km/s
@@ -36,7 +36,7 @@ class _Seen:
 
 
 def project(
-    snapshot: Snapshot,
+    snapshot: Catalogue,
     orbits: Orbits,
     turnaround: float,
     *,
@@ -77,7 +77,7 @@ def _join(parts: list[dict[str, np.ndarray]], key: np.ndarray) -> dict[str, np.n
 
 
 def _blocks(
-    snapshot: Snapshot, axis: int, radius: np.ndarray, max_velocity: float
+    snapshot: Catalogue, axis: int, radius: np.ndarray, max_velocity: float
 ) -> Iterator[_Seen]:
     box, a = snapshot.simulation.box_size, snapshot.simulation.scale_factor
     comoving = radius / a
@@ -93,13 +93,13 @@ def _blocks(
 
 
 def _seen(
-    snapshot: Snapshot, axis: int, cluster: np.ndarray, galaxy: np.ndarray, max_velocity: float
+    snapshot: Catalogue, axis: int, cluster: np.ndarray, galaxy: np.ndarray, max_velocity: float
 ) -> _Seen:
     """Of pairs that are close on the sky at any depth, those in the velocity window."""
     box, hubble = snapshot.simulation.box_size, snapshot.hubble
     offset = snapshot.offset(cluster, galaxy)
-    peculiar = snapshot.galaxies.velocity[galaxy].astype(float)
-    peculiar -= snapshot.clusters.velocity[cluster]
+    peculiar = snapshot.galaxies["velocity"][galaxy].astype(float)
+    peculiar -= snapshot.clusters["velocity"][cluster]
     velocity = peculiar[:, axis] + hubble * offset[:, axis]
     distance = np.linalg.norm(offset, axis=1) / snapshot.r200m[cluster]
 
@@ -128,12 +128,12 @@ def _seen(
 
 
 def _columns(
-    snapshot: Snapshot, axis: int, seen: _Seen, label: np.ndarray
+    snapshot: Catalogue, axis: int, seen: _Seen, label: np.ndarray
 ) -> dict[str, np.ndarray]:
     traced = label != UNTRACED
     cluster, galaxy, galaxies = seen.cluster[traced], seen.galaxy[traced], snapshot.galaxies
     r200m, vc = snapshot.r200m[cluster], snapshot.vc[cluster]
-    host_mass = snapshot.clusters.m200m[cluster]
+    host_mass = snapshot.clusters["m200m"][cluster]
     measured = {
         "r": seen.radius[traced] / r200m,
         "v": seen.velocity[traced] / vc,
@@ -141,15 +141,14 @@ def _columns(
         "vr": seen.radial_velocity[traced] / vc,
         "host_mass": host_mass,
     }
-    if galaxies.ssfr is not None:
-        measured["ssfr"] = galaxies.ssfr[galaxy]
-    if galaxies.stellar_mass is not None:
-        measured["stellar_to_host"] = galaxies.stellar_mass[galaxy] / host_mass
-    if galaxies.subhalo_mass is not None:
-        measured["subhalo_to_host"] = galaxies.subhalo_mass[galaxy] / host_mass
+    if "ssfr" in galaxies:
+        measured["ssfr"] = galaxies["ssfr"][galaxy]
+    for name, mass in ("stellar_to_host", "stellar_mass"), ("subhalo_to_host", "total_mass"):
+        if mass in galaxies:
+            measured[name] = galaxies[mass][galaxy] / host_mass
     return {
-        "cluster_id": snapshot.clusters.id[cluster],
-        "galaxy_id": galaxies.id[galaxy],
+        "cluster_id": snapshot.clusters["id"][cluster],
+        "galaxy_id": galaxies["id"][galaxy],
         "axis": np.full(len(cluster), axis, np.int16),
         "label": label[traced],
     } | {name: values.astype(np.float32) for name, values in measured.items()}

@@ -10,7 +10,7 @@ from outskirts.core.compiled import compiled
 from outskirts.core.cosmology import circular_velocity
 from outskirts.core.errors import require
 from outskirts.membership.orbits.pairs import BACKGROUND, INFALLING, ORBITING
-from outskirts.simulations.snapshot import Snapshot
+from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.tracks import Tracks
 
 UNTRACED = -1
@@ -67,7 +67,7 @@ def find_orbits(tracks: Tracks, reach: float) -> Orbits:
 
 
 def classify(
-    snapshot: Snapshot, orbits: Orbits, turnaround: float, cluster: np.ndarray, galaxy: np.ndarray
+    snapshot: Catalogue, orbits: Orbits, turnaround: float, cluster: np.ndarray, galaxy: np.ndarray
 ) -> np.ndarray:
     """The class of each pair of rows, or `UNTRACED`. The turnaround radius is in R200m."""
     galaxy = _leaders(snapshot, cluster, galaxy)
@@ -81,9 +81,9 @@ def _key(cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
     return cluster.astype(np.int64) << 32 | galaxy
 
 
-def _leaders(snapshot: Snapshot, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
+def _leaders(snapshot: Catalogue, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
     """The galaxy whose class each one takes: its outermost host short of the cluster itself."""
-    host, leader = snapshot.galaxies.host, galaxy.copy()
+    host, leader = snapshot.galaxies.get("host"), galaxy.copy()
     if host is None:
         return leader
     pending = np.arange(len(leader))

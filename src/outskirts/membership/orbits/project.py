@@ -1,7 +1,5 @@
 """From merger trees to labelled galaxy-cluster pairs."""
 
-from dataclasses import asdict
-
 import numpy as np
 from astropy.units import Quantity
 
@@ -19,9 +17,8 @@ from outskirts.membership.orbits.turnaround import (
     turnaround_radius,
 )
 from outskirts.report.result import provenance
-from outskirts.simulations.source import TreeSource, open_trees
+from outskirts.simulations.source import TreeSource, locate
 from outskirts.simulations.tracks import Trees
-from outskirts.simulations.tree_selection import TreeSelection
 
 _MANY_UNTRACED = 0.02  # of the pairs that need an orbit
 _LARGEST_RADIUS, _LARGEST_VELOCITY = 30.0, 30_000.0  # R200m, km/s
@@ -99,7 +96,6 @@ def project_pairs(
     >>> outskirts.project_pairs(tracks, turnaround=3.2).to_table()["label"].tolist()
     ['orbiting', 'infalling']
     """
-    selection = TreeSelection(snapshot, redshift, min_cluster_mass, min_peak_mass, min_stellar_mass)
     axes = _parse_axes(axes)
     max_radius = _in_r200m(max_radius, "max_radius")
     max_velocity = value_of(max_velocity, "km/s", "max_velocity")
@@ -108,7 +104,9 @@ def project_pairs(
         f"`max_velocity` must be 100 to {_LARGEST_VELOCITY:,.0f} km/s, not {max_velocity:g}.",
     )
     turnaround = _parse_turnaround(turnaround)
-    source = open_trees(simulation, selection, trees, universemachine, count_jobs(jobs))
+    run = locate(simulation, snapshot, trees, universemachine, redshift=redshift, for_orbits=True)
+    selection = run.orbit_selection(min_cluster_mass, min_peak_mass, min_stellar_mass)
+    source = run.open_trees(selection, count_jobs(jobs))
 
     profile = infall_profile(source.snapshot)
     radius = turnaround if isinstance(turnaround, float) else _measure(profile, turnaround)
@@ -120,7 +118,12 @@ def project_pairs(
         tracked[:, -1] & (tracked.sum(axis=1) > 1), "there is no main progenitor"
     )
     found = labels.find_orbits(tracks, reach)
-    settings = asdict(selection) | {
+    settings = {
+        "snapshot": snapshot,
+        "redshift": redshift,
+        "min_cluster_mass": None if min_cluster_mass is None else selection.min_cluster_mass,
+        "min_peak_mass": None if min_peak_mass is None else selection.min_peak_mass,
+        "min_stellar_mass": selection.min_stellar_mass,
         "axes": axes,
         "max_radius": max_radius,
         "max_velocity": max_velocity,

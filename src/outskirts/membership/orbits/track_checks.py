@@ -3,7 +3,7 @@
 import numpy as np
 
 from outskirts.core import periodic
-from outskirts.simulations.snapshot import Snapshot
+from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.tracks import Tracks
 
 _SAMPLE = 2000  # galaxies
@@ -58,8 +58,8 @@ def drift_ratio(tracks: Tracks) -> float | None:
     return float(np.median(np.linalg.norm(moved[used], axis=1) / implied[used]))
 
 
-def _empty_share(snapshot: Snapshot, box: float) -> float:
-    position = snapshot.galaxies.position
+def _empty_share(snapshot: Catalogue, box: float) -> float:
+    position = snapshot.galaxies["position"]
     if len(position) < _LEAST_PER_CELL * _CELLS**3:
         return 0.0
     sample = periodic.wrap(position[:: max(1, len(position) // 200_000)], box)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outskirts.simulations.snapshot import CENTRAL, Snapshot
+from outskirts.simulations.catalogue import CENTRAL, Catalogue
 
 REACH = 8.0  # R200m
 BIN_WIDTH = 0.25  # R200m
@@ -24,7 +24,7 @@ class InfallProfile:
     mean_square: np.ndarray | None = None
 
 
-def infall_profile(snapshot: Snapshot) -> InfallProfile:
+def infall_profile(snapshot: Catalogue) -> InfallProfile:
     """Stack all clusters. The means are NaN in a bin with too few pairs."""
     n_bins = round(REACH / BIN_WIDTH)
     totals, count = np.zeros((2, n_bins)), np.zeros(n_bins, np.int64)

@@ -1,7 +1,7 @@
 """Tracks from Consistent-Trees files, in two passes: select the haloes, then follow them back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -10,16 +10,16 @@ import joblib
 import numpy as np
 
 from outskirts.core import periodic
-from outskirts.core.cuts import Cut
+from outskirts.core.cuts import Columns, Cut, take
 from outskirts.core.errors import require
 from outskirts.core.progress import track
 from outskirts.core.rows import rows_of
+from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.consistent_trees import universemachine
 from outskirts.simulations.consistent_trees.files import TreeBatch, TreeFile, forests, open_files
+from outskirts.simulations.selection import Moment, Selection, surviving_rows
 from outskirts.simulations.simulation import Simulation
-from outskirts.simulations.snapshot import Clusters, Snapshot, Subhaloes
 from outskirts.simulations.tracks import SAME_PLACE, Paths, Tracks, Trees
-from outskirts.simulations.tree_selection import TreeSelection, surviving_rows
 
 T = TypeVar("T")
 
@@ -35,7 +35,11 @@ class _Scan:
 
 
 def open_trees(
-    paths: Sequence[Path], selection: TreeSelection, galaxy_path: Path | None = None, jobs: int = 1
+    paths: Sequence[Path],
+    moment: Moment,
+    selection: Selection,
+    galaxy_path: Path | None = None,
+    jobs: int = 1,
 ) -> Trees:
     """Select a snapshot's clusters and galaxies, which are UniverseMachine's if a path is given."""
     files = open_files(paths)
@@ -43,29 +47,31 @@ def open_trees(
     if galaxy_path is not None:
         scale = universemachine.scale_of(galaxy_path)
         catalogues = universemachine.find_catalogues(galaxy_path)
-        if selection.snapshot is None and selection.redshift is None:
-            selection = replace(selection, redshift=1 / (scale or max(catalogues)) - 1)
+        if moment == Moment():
+            moment = Moment(redshift=1 / (scale or max(catalogues)) - 1)
         else:
             require(not scale, f"{galaxy_path.name} sets the snapshot. Name its folder instead.")
-    number, scan = _scan(files, selection, jobs)
+    number, scan = _scan(files, moment, selection, jobs)
     haloes, first, h = scan.haloes, files[0], files[0].cosmology.h
     name = first.path.resolve().parent
     name = name.parent if name.name == "trees" else name
     simulation = Simulation(name.name, first.box_size, 1 / scan.times[number] - 1, first.cosmology)
 
     m200m = np.where(haloes["upid"] == -1, haloes["m200m"], 0)
-    chosen, cuts = surviving_rows("clusters", selection.cluster_cut(m200m, h), scan.n_distinct)
-    clusters = Clusters(*(haloes[k][chosen] for k in ("id", "position", "velocity", "m200m")))
+    chosen, cuts = surviving_rows(
+        "clusters", selection.halo_tests({"m200m": m200m}), scan.n_distinct
+    )
+    clusters = {k: haloes[k][chosen] for k in ("id", "position", "velocity", "m200m")}
     if catalogues is None:
-        galaxies, galaxy_cuts = _haloes_as_galaxies(scan, selection, h)
+        galaxies, galaxy_cuts = _haloes_as_galaxies(scan, selection)
     else:
         hosts = np.array([haloes["id"], haloes["pid"]])
         galaxies, galaxy_cuts = universemachine.read_galaxies(
             catalogues, scan.times[number], h, selection, hosts
         )
         _check_join(galaxies, haloes, first.box_size)
-    snapshot = Snapshot(
-        simulation, clusters, galaxies, (*cuts, *galaxy_cuts), _lost_hosts(galaxies, scan)
+    snapshot = Catalogue(
+        simulation, galaxies, clusters, (*cuts, *galaxy_cuts), cautions=_lost_hosts(galaxies, scan)
     )
     times = {n: a for n, a in sorted(scan.times.items()) if n <= number}
     return Trees(snapshot, partial(_follow, files, catalogues, snapshot, times, jobs))
@@ -82,13 +88,14 @@ def _each_forest(
     return [result for results in done for result in results]
 
 
-def _scan(files: Sequence[TreeFile], selection: TreeSelection, jobs: int) -> tuple[int, _Scan]:
+def _scan(
+    files: Sequence[TreeFile], moment: Moment, selection: Selection, jobs: int
+) -> tuple[int, _Scan]:
     """The first trees nearly always span every snapshot; if they do not, read the files again."""
-    h = files[0].cosmology.h
 
     def at(number: int | None) -> _Scan:
         parts = _each_forest(
-            files, partial(_scan_forest, number, selection, h), jobs, "Selecting haloes"
+            files, partial(_scan_forest, number, selection), jobs, "Selecting haloes"
         )
         return _Scan(
             {k: np.concatenate([p.haloes.pop(k) for p in parts]) for k in list(parts[0].haloes)},
@@ -99,9 +106,9 @@ def _scan(files: Sequence[TreeFile], selection: TreeSelection, jobs: int) -> tup
 
     opening = next((_times(f) for file in files for f in forests(file) if len(f.progenitor)), {})
     require(opening, f"{files[0].path} holds no trees.")
-    guess = selection.choose(opening)
+    guess = moment.choose(opening)
     scan = at(guess)
-    number = selection.require_snapshot(scan.times)
+    number = moment.require_snapshot(scan.times)
     scan = scan if number == guess else at(number)
     require(
         np.all(np.diff([a for _, a in sorted(scan.times.items())]) > 0)
@@ -117,39 +124,33 @@ def _times(forest: TreeBatch) -> dict[int, float]:
     return dict(zip(numbers.tolist(), forest.haloes["scale"][rows].tolist(), strict=True))
 
 
-def _scan_forest(
-    number: int | None, selection: TreeSelection, h: float, forest: TreeBatch
-) -> _Scan:
+def _scan_forest(number: int | None, selection: Selection, forest: TreeBatch) -> _Scan:
     haloes = forest.haloes
     rows = np.flatnonzero(haloes["snapshot"] == number)
     peak = np.zeros(len(rows))
     for which, reached in forest.main_branches(rows):
         peak[which] = np.fmax(peak[which], haloes["mass"][reached])
-    massive = (peak > selection.peak_mass(h)) | (haloes["m200m"][rows] > selection.cluster_mass(h))
+    massive = (peak > selection.min_peak_mass) | (
+        haloes["m200m"][rows] > selection.min_cluster_mass
+    )
     names = ("id", "pid", "upid", "position", "velocity", "mass", "m200m")
     kept = {name: haloes[name][rows[massive]] for name in names} | {"peak": peak[massive]}
     return _Scan(kept, haloes["id"][rows], int(np.sum(haloes["upid"][rows] == -1)), _times(forest))
 
 
-def _haloes_as_galaxies(
-    scan: _Scan, selection: TreeSelection, h: float
-) -> tuple[Subhaloes, list[Cut]]:
-    masks = selection.galaxy_cuts(scan.haloes["peak"], None, h)
+def _haloes_as_galaxies(scan: _Scan, selection: Selection) -> tuple[Columns, list[Cut]]:
+    masks = selection.galaxy_tests({"peak_mass": scan.haloes["peak"]})
     chosen, cuts = surviving_rows("galaxies", masks, len(scan.ids))
-    haloes = {name: values[chosen] for name, values in scan.haloes.items()}
+    haloes = take(scan.haloes, chosen)
     immediate, outermost = (rows_of(haloes[name], haloes["id"]) for name in ("pid", "upid"))
-    galaxies = Subhaloes(
-        haloes["id"],
-        haloes["position"],
-        haloes["velocity"],
-        host=np.where(immediate >= 0, immediate, outermost),
-        subhalo_mass=haloes["mass"],
-    )
+    galaxies = {name: haloes[name] for name in ("id", "position", "velocity")}
+    galaxies["host"] = np.where(immediate >= 0, immediate, outermost)
+    galaxies["total_mass"] = haloes["mass"]
     return galaxies, cuts
 
 
-def _lost_hosts(galaxies: Subhaloes, scan: _Scan) -> tuple[str, ...]:
-    hosts = scan.haloes["pid"][np.isin(scan.haloes["id"], galaxies.id)]
+def _lost_hosts(galaxies: Columns, scan: _Scan) -> tuple[str, ...]:
+    hosts = scan.haloes["pid"][np.isin(scan.haloes["id"], galaxies["id"])]
     lost = hosts[(hosts != -1) & (rows_of(hosts, scan.ids) < 0)]
     caution = (
         f"Hosts that are in no tree: {len(np.unique(lost)):,}, with {len(lost):,} satellites. "
@@ -159,10 +160,10 @@ def _lost_hosts(galaxies: Subhaloes, scan: _Scan) -> tuple[str, ...]:
     return (caution,) if len(lost) else ()
 
 
-def _check_join(galaxies: Subhaloes, haloes: dict[str, np.ndarray], box: float) -> None:
-    resolved = np.flatnonzero(galaxies.id < universemachine.ORPHAN)
-    rows = rows_of(galaxies.id[resolved], haloes["id"])
-    here, there = galaxies.position[resolved[rows >= 0]], haloes["position"][rows[rows >= 0]]
+def _check_join(galaxies: Columns, haloes: dict[str, np.ndarray], box: float) -> None:
+    resolved = np.flatnonzero(galaxies["id"] < universemachine.ORPHAN)
+    rows = rows_of(galaxies["id"][resolved], haloes["id"])
+    here, there = galaxies["position"][resolved[rows >= 0]], haloes["position"][rows[rows >= 0]]
     require(
         len(here) and np.median(np.abs(periodic.separation(here, there, box))) < SAME_PLACE,
         "The UniverseMachine galaxies do not share their IDs and positions with the haloes in the "
@@ -173,15 +174,15 @@ def _check_join(galaxies: Subhaloes, haloes: dict[str, np.ndarray], box: float) 
 def _follow(
     files: Sequence[TreeFile],
     catalogues: universemachine.Catalogues | None,
-    snapshot: Snapshot,
+    snapshot: Catalogue,
     times: dict[int, float],
     jobs: int,
     rows: np.ndarray,
 ) -> Tracks:
-    last_resolved = snapshot.galaxies.id[rows]
+    last_resolved = snapshot.galaxies["id"][rows]
     if catalogues is not None:
         last_resolved = last_resolved % universemachine.ORPHAN
-    cluster_ids, numbers = snapshot.clusters.id, np.array(list(times))
+    cluster_ids, numbers = snapshot.clusters["id"], np.array(list(times))
     ids = np.union1d(cluster_ids, last_resolved)
     cluster_of = rows_of(ids, cluster_ids)
     paths = Paths.blank(len(ids), len(times))
@@ -201,7 +202,7 @@ def _follow(
             ]
 
     _each_forest(files, fill, jobs, "Following main branches")
-    path_of = np.full(len(snapshot.galaxies.id), -1, np.int32)
+    path_of = np.full(len(snapshot.galaxies["id"]), -1, np.int32)
     path_of[rows] = np.searchsorted(ids, last_resolved)
     clusters = paths.take(np.searchsorted(ids, cluster_ids))
     tracks = Tracks(snapshot, np.array(list(times.values())), clusters, m200m, paths, path_of)

@@ -6,13 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from outskirts.core.cuts import Cut
+from outskirts.core.cuts import Columns, Cut, take
 from outskirts.core.errors import require
 from outskirts.core.progress import track
 from outskirts.core.rows import rows_of
-from outskirts.simulations.snapshot import Subhaloes
+from outskirts.simulations.selection import Selection, specific_rate, surviving_rows
 from outskirts.simulations.tracks import Tracks
-from outskirts.simulations.tree_selection import TreeSelection, specific_rate, surviving_rows
 
 ORPHAN = 10**15  # an orphan's ID is its last resolved ID, plus this for every snapshot since
 CHUNK_ROWS = 500_000
@@ -77,8 +76,8 @@ def find_catalogues(path: Path) -> Catalogues:
 
 
 def read_galaxies(
-    catalogues: Catalogues, scale: float, h: float, selection: TreeSelection, hosts: np.ndarray
-) -> tuple[Subhaloes, list[Cut]]:
+    catalogues: Catalogues, scale: float, h: float, selection: Selection, hosts: np.ndarray
+) -> tuple[Columns, list[Cut]]:
     """The galaxies at one scale factor, orphans included.
 
     ``hosts`` has two rows from the trees: halo IDs, and each one's immediate host. A catalogue
@@ -94,39 +93,36 @@ def read_galaxies(
     for chunk in _chunks(files):
         real = chunk["flags"] & _IGNORE == 0
         n_rows, n_galaxies = n_rows + len(chunk), n_galaxies + int(real.sum())
-        kept = real & (chunk["peak_mass"].astype(float) / h > selection.peak_mass(h))
+        kept = real & (chunk["peak_mass"].astype(float) / h > selection.min_peak_mass)
         parts.append({name: chunk[name][kept] for name in _FIELDS})
     require(n_galaxies, f"{files[0]} holds no galaxy.")
     rows = {name: np.concatenate([part.pop(name) for part in parts]) for name in _FIELDS}
-    masks = selection.galaxy_cuts(rows["peak_mass"].astype(float) / h, rows["stellar_mass"], h)
+    masks = selection.galaxy_tests(rows | {"peak_mass": rows["peak_mass"].astype(float) / h})
     chosen, cuts = surviving_rows("galaxies", masks, n_galaxies)
-    rows = {name: values[chosen] for name, values in rows.items()}
+    rows = take(rows, chosen)
     require(
         np.isfinite(rows["position"] + rows["velocity"]).all() and rows["id"].min() >= 0,
         f"{files[0]} holds values that cannot be galaxies. Is it in the layout of data release 1?",
     )
     in_trees = rows_of(rows["id"], hosts[0])
     host = rows_of(np.where(in_trees >= 0, hosts[1][in_trees], -1), rows["id"])
-    galaxies = Subhaloes(
-        rows["id"],
-        rows["position"] / h,
-        rows["velocity"],
-        host=np.where(host >= 0, host, rows_of(rows["upid"], rows["id"])),
-        stellar_mass=rows["stellar_mass"],
-        subhalo_mass=rows["mass"] / h,
-        ssfr=specific_rate(rows["sfr"], rows["stellar_mass"]),
-    )
+    galaxies = {name: rows[name] for name in ("id", "velocity", "stellar_mass", "sfr")} | {
+        "position": rows["position"] / h,
+        "host": np.where(host >= 0, host, rows_of(rows["upid"], rows["id"])),
+        "total_mass": rows["mass"] / h,
+        "ssfr": specific_rate(rows["sfr"], rows["stellar_mass"]),
+    }
     return galaxies, [Cut("galaxies", "flagged to ignore", n_rows - n_galaxies, n_galaxies), *cuts]
 
 
 def add_orphans(tracks: Tracks, catalogues: Catalogues) -> None:
     """Go on with each orphan's track from where its subhalo was lost, as catalogues allow."""
     galaxies, h = tracks.snapshot.galaxies, tracks.snapshot.simulation.cosmology.h
-    orphans = np.flatnonzero((galaxies.id >= ORPHAN) & (tracks.path_of >= 0))
-    age, halo = np.divmod(galaxies.id[orphans], ORPHAN)
+    orphans = np.flatnonzero((galaxies["id"] >= ORPHAN) & (tracks.path_of >= 0))
+    age, halo = np.divmod(galaxies["id"][orphans], ORPHAN)
     paths, path = tracks.galaxies, tracks.path_of[orphans]
-    paths.position[path, -1] = galaxies.position[orphans]
-    paths.velocity[path, -1] = galaxies.velocity[orphans]
+    paths.position[path, -1] = galaxies["position"][orphans]
+    paths.velocity[path, -1] = galaxies["velocity"][orphans]
     last = len(tracks.scale_factor) - 1
     for step in track(range(max(0, last - age.max(initial=0) + 1), last), "Following orphans"):
         for chunk in _chunks(_files_at(catalogues, tracks.scale_factor[step])):

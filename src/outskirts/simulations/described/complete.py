@@ -12,10 +12,10 @@ from outskirts.simulations.catalogue import (
     NO_VALUE,
     REGION,
     Catalogue,
-    Selection,
     nearest,
 )
 from outskirts.simulations.regions import check_one_volume, keep_matchable
+from outskirts.simulations.selection import NoStarsError, Selection
 from outskirts.simulations.simulation import Simulation
 
 _SIGNED = ("position", "velocity", "mag_g", "mag_r", "colour")
@@ -39,12 +39,13 @@ def complete(
     """
     needs = {
         "[galaxies] needs position": "position" in galaxies,
-        "[galaxies] needs stellar_mass": "stellar_mass" in galaxies,
         "[haloes] needs position": "position" in haloes,
         "[haloes] needs m200m or m200c": "m200m" in haloes or "m200c" in haloes,
     }
     for message, given in needs.items():
         require(given, f"{message}, with its column and unit.")
+    if selection.min_stellar_mass is not None and "stellar_mass" not in galaxies:
+        raise NoStarsError("[galaxies] needs stellar_mass, with its column and unit.")
     require(len(galaxies["id"]) and len(haloes["id"]), "One of the two tables has no rows.")
     require(len(galaxies["id"]) <= MAX_GALAXIES, f"The limit is {MAX_GALAXIES:,} galaxies.")
     galaxies, haloes = dict(galaxies), dict(haloes)
@@ -61,10 +62,8 @@ def complete(
         _check_sizes(columns)
         _check_positions(_placed(columns)["position"], simulation.box_size, objects, fills_box)
     everywhere = _placed(galaxies)
-    galaxies, galaxy_cuts = _select(
-        "subhaloes", galaxies, "stellar_mass", selection.galaxy_tests(galaxies)
-    )
-    clusters, halo_cuts = _select("haloes", haloes, "m200m", selection.halo_tests(haloes))
+    galaxies, galaxy_cuts = _select("subhaloes", galaxies, selection.galaxy_tests(galaxies))
+    clusters, halo_cuts = _select("haloes", haloes, selection.halo_tests(haloes))
     if centrals and len(everywhere["position"]) and len(clusters["id"]):
         _check_centres(everywhere, clusters, simulation)
     catalogue = Catalogue(simulation, galaxies, clusters, galaxy_cuts + halo_cuts, tuple(notes))
@@ -83,15 +82,15 @@ def _placed(columns: Columns) -> Columns:
 
 
 def _select(
-    objects: str, columns: Columns, mass: str, tests: dict[str, np.ndarray]
+    objects: str, columns: Columns, tests: dict[str, np.ndarray]
 ) -> tuple[Columns, tuple[Cut, ...]]:
     """Apply the mass cuts. Rows too light for the first are not missed if they lack a value."""
-    (first, heavy), *others = tests.items()
-    steps = {first: heavy | np.isnan(columns[mass])}
-    for name in (mass, "position", *(["dm_mass"] if others else [])):
-        known = np.isfinite(columns[name]).reshape(len(heavy), -1).all(axis=1)
-        steps |= {} if known.all() else {NO_VALUE + name: np.asarray(known)}
-    keep, cuts = apply_cuts(objects, steps | dict(others))
+    masses = [reason.split()[0].lower() for reason in tests]
+    steps = {r: tests[r] | np.isnan(columns[masses[0]]) for r in list(tests)[:1]}
+    for name in (*masses[:1], "position", *masses[1:]):
+        known = np.isfinite(columns[name]).reshape(len(columns["id"]), -1).all(axis=1)
+        steps |= {} if known.all() and steps else {NO_VALUE + name: np.asarray(known)}
+    keep, cuts = apply_cuts(objects, steps | dict(list(tests.items())[1:]))
     kept = take(columns, keep)
     _check_repeats(kept, objects)
     return kept, cuts
@@ -117,6 +116,8 @@ def _blank_impossible(galaxies: Columns) -> list[str]:
 
 
 def _derive_galaxies(galaxies: Columns) -> list[str]:
+    if "stellar_mass" not in galaxies:
+        return []
     notes = []
     stars, gas = galaxies["stellar_mass"], galaxies.get("gas_mass")
     if gas is not None and "dm_mass" not in galaxies and "total_mass" in galaxies:

@@ -18,10 +18,11 @@ from outskirts.core.cuts import Columns
 from outskirts.core.errors import InputError, require
 from outskirts.io.tables import access
 from outskirts.io.tables.files import read_table
-from outskirts.simulations.catalogue import GALAXY_UNITS, HALO_UNITS, REGION, Catalogue, Selection
+from outskirts.simulations.catalogue import GALAXY_UNITS, HALO_UNITS, REGION, Catalogue
 from outskirts.simulations.described import datasets
 from outskirts.simulations.described.complete import complete
 from outskirts.simulations.described.units import column_factor, conversion
+from outskirts.simulations.selection import Selection
 from outskirts.simulations.simulation import Simulation
 
 Description = Mapping[str, Any]
@@ -61,7 +62,7 @@ def read_description(
         switches = (settings.get(key, True) for key in ("centrals", "fills_box"))
         catalogue = complete(simulation, galaxies, haloes, selection, *switches)
     except InputError as error:
-        raise InputError(f"{origin}: {error}") from error
+        raise type(error)(f"{origin}: {error}") from error
     notes = [str(settings["note"])] if "note" in settings else []
     return replace(catalogue, notes=(*notes, *catalogue.notes))
 

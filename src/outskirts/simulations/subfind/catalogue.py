@@ -8,8 +8,9 @@ from outskirts.core.cuts import Columns, Cut, apply_cuts, concatenate
 from outskirts.core.errors import require
 from outskirts.core.placeholders import is_no_magnitude
 from outskirts.core.progress import log
-from outskirts.simulations.catalogue import REGION, Catalogue, Selection
+from outskirts.simulations.catalogue import REGION, Catalogue
 from outskirts.simulations.regions import add_up, keep_matchable
+from outskirts.simulations.selection import NoStarsError, Selection
 from outskirts.simulations.subfind.groups import (
     COARSE_MATTER,
     DARK_MATTER,
@@ -117,11 +118,11 @@ def _galaxies(
     slab: Slab, fields: Fields, selection: Selection, own: Sequence[str], zooms: bool
 ) -> Part:
     masses = slab["SubhaloMassType"]
-    require(
-        masses.shape[1] > STARS,
-        f"{slab.datasets.file.filename} has no stars: it is a dark-matter-only run. The "
-        "transition radius needs a hydrodynamic one.",
-    )
+    if masses.shape[1] <= STARS:
+        raise NoStarsError(
+            f"{slab.datasets.file.filename} has no stars: it is a dark-matter-only run. Without "
+            "merger trees, only a hydrodynamic one has galaxies."
+        )
     unit = np.float64(fields["stellar_mass"][2])
     tests = selection.galaxy_tests(
         {"stellar_mass": masses[:, STARS] * unit, "dm_mass": masses[:, DARK_MATTER] * unit}

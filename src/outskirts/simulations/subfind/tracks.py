@@ -6,40 +6,36 @@ from pathlib import Path
 
 import numpy as np
 
-from outskirts.core.cuts import Cut, concatenate
+from outskirts.core.cuts import Columns, Cut, concatenate, take
 from outskirts.core.errors import require
 from outskirts.core.rows import rows_of
 from outskirts.io.hdf5 import opened
-from outskirts.simulations.snapshot import Clusters, Snapshot, Subhaloes
+from outskirts.simulations.catalogue import Catalogue
+from outskirts.simulations.selection import Selection, specific_rate, surviving_rows
 from outskirts.simulations.subfind import groups as subfind
 from outskirts.simulations.subfind import sublink
 from outskirts.simulations.subfind.groups import GroupCatalogue
 from outskirts.simulations.tracks import Paths, Tracks, Trees
-from outskirts.simulations.tree_selection import TreeSelection, specific_rate, surviving_rows
 
 _MOTION = ("SnapNum", "SubhaloPos", "SubhaloVel")
 _OVERDENSITIES = ("Group_M_Mean200", "Group_R_Mean200", "Group_M_Crit200", "Group_R_Crit200")
 _EARLIEST_INFERRED = 0.125  # before this, dark energy is too slight to tell the scale factor by
 
 
-def open_trees(groups: GroupCatalogue, selection: TreeSelection, trees: Path | None) -> Trees:
+def open_trees(groups: GroupCatalogue, selection: Selection, trees: Path | None) -> Trees:
     """Select a snapshot's clusters and galaxies. A cluster's ID is its group's."""
-    if selection.redshift is not None:
-        number = selection.require_snapshot(_header_times(groups.run))
-        groups = groups if number == groups.snapshot else subfind.open_groups(groups.run, number)
     files = sublink.tree_files(groups.run, trees)
     require(
         sum(groups.rows["Subhalo"]),
         f"The catalogue of snapshot {groups.snapshot} holds no subhaloes. Choose another.",
     )
-    h = groups.simulation.cosmology.h
     haloes = subfind.read_fields(groups, "Group", ("Group_M_Mean200", "GroupFirstSub"))
     subhaloes = _read_subhaloes(groups)
 
     central = haloes["GroupFirstSub"].astype(np.int64)
     has_central = (central >= 0) & (central < len(subhaloes["position"]))  # -1 may be unsigned
     m200m = haloes["Group_M_Mean200"].astype(float) * groups.mass
-    masks = selection.cluster_cut(np.where(has_central, m200m, 0), h)
+    masks = selection.halo_tests({"m200m": np.where(has_central, m200m, 0)})
     cautions = []
     if subfind.ZOOM_TARGET in groups.shapes:
         (target,) = subfind.read_fields(groups, "Group", [subfind.ZOOM_TARGET]).values()
@@ -51,11 +47,11 @@ def open_trees(groups: GroupCatalogue, selection: TreeSelection, trees: Path | N
     chosen, cuts = surviving_rows("clusters", masks)
     centrals = central[chosen]
     where, speed = (subhaloes[name][centrals].astype(float) for name in ("position", "velocity"))
-    clusters = Clusters(chosen, where, speed, m200m[chosen])
+    clusters = {"id": chosen, "position": where, "velocity": speed, "m200m": m200m[chosen]}
 
     galaxies, galaxy_cuts = _galaxies(groups, files, subhaloes, central[has_central], selection)
-    snapshot = Snapshot(
-        groups.simulation, clusters, galaxies, (*cuts, *galaxy_cuts), tuple(cautions)
+    snapshot = Catalogue(
+        groups.simulation, galaxies, clusters, (*cuts, *galaxy_cuts), cautions=tuple(cautions)
     )
     return Trees(snapshot, partial(_follow, groups, files, snapshot, centrals))
 
@@ -66,12 +62,12 @@ def _read_subhaloes(groups: GroupCatalogue) -> dict[str, np.ndarray]:
         part = {
             "position": slab["SubhaloPos"] * groups.length,
             "velocity": slab["SubhaloVel"],
-            "mass": slab["SubhaloMass"] * groups.mass,
+            "total_mass": slab["SubhaloMass"] * groups.mass,
         }
         if "SubhaloFlag" in slab:
             part["genuine"] = slab["SubhaloFlag"].astype(bool)
         if "SubhaloMassType" in slab and slab.datasets["SubhaloMassType"].shape[1] > subfind.STARS:
-            part["stars"] = slab["SubhaloMassType"][:, subfind.STARS] * groups.mass
+            part["stellar_mass"] = slab["SubhaloMassType"][:, subfind.STARS] * groups.mass
         if "SubhaloSFR" in slab:
             part["sfr"] = slab["SubhaloSFR"]
         parts.append(part)
@@ -83,41 +79,36 @@ def _galaxies(
     files: Sequence[Path],
     subhaloes: dict[str, np.ndarray],
     centrals: np.ndarray,
-    selection: TreeSelection,
-) -> tuple[Subhaloes, list[Cut]]:
-    peak, found = subhaloes["mass"].copy(), np.zeros(len(subhaloes["mass"]), bool)
+    selection: Selection,
+) -> tuple[Columns, list[Cut]]:
+    peak, found = subhaloes["total_mass"].copy(), np.zeros(len(subhaloes["position"]), bool)
     everyone = np.arange(len(peak))
     for branches in sublink.main_branches(files, groups.snapshot, everyone, ["SubhaloMass"]):
         peak[branches.which] = branches.peak("SubhaloMass") * groups.mass
         found[branches.which] = True
 
-    stars = subhaloes["stars"] if np.any(subhaloes.get("stars", 0)) else None
-    masks = selection.galaxy_cuts(peak, stars, groups.simulation.cosmology.h)
+    if not np.any(subhaloes.get("stellar_mass", 0)):
+        subhaloes.pop("stellar_mass", None)
+    masks = selection.galaxy_tests(subhaloes | {"peak_mass": peak})
     if "genuine" in subhaloes:
-        masks["SubhaloFlag is 0"] = subhaloes["genuine"]
+        masks["SubhaloFlag is 0"] = subhaloes.pop("genuine")
     ids, cuts = surviving_rows("galaxies", masks)
     sublink.check_complete(groups.run, files, groups.snapshot, ids, found[ids])
 
     # Subfind lists a group's subhaloes together, the central first.
     centrals = np.sort(centrals)
     central = centrals[np.searchsorted(centrals, ids, side="right") - 1]
-    has_rate = stars is not None and "sfr" in subhaloes
-    galaxies = Subhaloes(
-        ids,
-        subhaloes["position"][ids],
-        subhaloes["velocity"][ids],
-        host=np.where(central < ids, rows_of(central, ids), -1),
-        stellar_mass=None if stars is None else stars[ids],
-        subhalo_mass=subhaloes["mass"][ids],
-        ssfr=specific_rate(subhaloes["sfr"][ids], subhaloes["stars"][ids]) if has_rate else None,
-    )
+    galaxies = take(subhaloes, ids)
+    galaxies |= {"id": ids, "host": np.where(central < ids, rows_of(central, ids), -1)}
+    if {"stellar_mass", "sfr"} <= galaxies.keys():
+        galaxies["ssfr"] = specific_rate(galaxies["sfr"], galaxies["stellar_mass"])
     return galaxies, cuts
 
 
 def _follow(
     groups: GroupCatalogue,
     files: Sequence[Path],
-    snapshot: Snapshot,
+    snapshot: Catalogue,
     centrals: np.ndarray,
     rows: np.ndarray,
 ) -> Tracks:
@@ -141,7 +132,7 @@ def _follow(
     for branches in progenitors:
         which, step, used = fill(clusters, branches)
         m200m[which, step] = branches.columns["Group_M_Mean200"][used] * groups.mass
-    ids = snapshot.galaxies.id
+    ids = snapshot.galaxies["id"]
     for branches in sublink.main_branches(files, groups.snapshot, ids[rows], _MOTION):
         fill(galaxies, branches)
     path_of = np.full(len(ids), -1, np.int32)
@@ -153,7 +144,7 @@ def _scale_factors(
     groups: GroupCatalogue, files: Sequence[Path], centrals: np.ndarray, numbers: list[int]
 ) -> dict[int, float]:
     """Of these snapshots, in order. Trees have no header, so catalogues or masses must tell."""
-    times = _header_times(groups.run) | {groups.snapshot: groups.simulation.scale_factor}
+    times = header_times(groups.run) | {groups.snapshot: groups.simulation.scale_factor}
     if lacking := [number for number in numbers if number not in times]:
         require(
             sublink.has_fields(files, _OVERDENSITIES) and groups.simulation.cosmology.omega_m < 1,
@@ -170,7 +161,7 @@ def _scale_factors(
     return times
 
 
-def _header_times(run: Path) -> dict[int, float]:
+def header_times(run: Path) -> dict[int, float]:
     times = {}
     for number, files in subfind.find_snapshots(run).items():
         with opened(files[0]) as file:
