@@ -8,7 +8,7 @@ import numpy as np
 
 from outskirts.core.cuts import concatenate
 from outskirts.io import store
-from outskirts.membership import cross_validation
+from outskirts.membership import fitting
 from outskirts.membership.apply import KIND, SHIPPED_FOLDER
 from outskirts.membership.model import Model
 from outskirts.membership.orbits.cylinders import MAX_RADIUS, project
@@ -56,10 +56,8 @@ def training_pairs(data: Path, in_3d: bool) -> tuple[Pairs, tuple[tuple[float, f
 
 def pericentre(data: Path, name: str, features: tuple[str, ...]) -> Model:
     pairs, turnarounds = training_pairs(data, in_3d="r3d" in features)
-    card = cross_validation.describe(pairs, name, "mlp", features)
-    model = cross_validation.fit(
-        replace(card, limits=BOX_LIMITS, turnarounds=turnarounds), pairs, SEED
-    )
+    card = fitting.describe(pairs, name, "mlp", features)
+    model = fitting.fit(replace(card, limits=BOX_LIMITS, turnarounds=turnarounds), pairs, SEED)
     return with_scores(model, data)
 
 
@@ -75,7 +73,7 @@ def with_scores(model: Model, data: Path) -> Model:
 def roger_model(data: Path) -> Model:
     pairs = roger.pairs(data)
     card = replace(
-        cross_validation.describe(pairs, "roger", "mlp", ("r", "v")),
+        fitting.describe(pairs, "roger", "mlp", ("r", "v")),
         subclasses=roger.SUBCLASSES,
         redshift_range=(0.0, 0.1),
         limits=(
@@ -84,8 +82,8 @@ def roger_model(data: Path) -> Model:
             "each cluster's true members. The data and their classes are by de los Rios et al."
         ),
     )
-    held_out = cross_validation.out_of_fold(card, pairs, deal(pairs, FOLDS, SEED), SEED)
-    return cross_validation.fit(replace(card, scores={"all": _score(held_out, pairs)}), pairs, SEED)
+    held_out = fitting.out_of_fold(card, pairs, deal(pairs, FOLDS, SEED), SEED)
+    return fitting.fit(replace(card, scores={"all": _score(held_out, pairs)}), pairs, SEED)
 
 
 def _score(probabilities: np.ndarray, pairs: Pairs) -> Scores:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from sklearn.neighbors import KNeighborsClassifier
 
-from outskirts.membership import cross_validation
+from outskirts.membership import fitting
 from outskirts.membership.apply import SHIPPED, SHIPPED_FOLDER, load_model
 from outskirts.membership.orbits.pairs import Pairs
-from outskirts.membership.scoring.analyses import Evaluation, evaluate
+from outskirts.membership.scoring.analyses import Evaluation, analyse
 from outskirts.membership.scoring.recovery import MEMBER_CLASSES
 from outskirts.membership.scoring.scores import Scores, log_loss, score
 from outskirts.membership.selection import deal, select
@@ -44,13 +44,13 @@ def pyroger_knn(pairs: Pairs) -> KNeighborsClassifier:
 
 def on_roger(checks: Checks, data: Path, rivals: list[str], full: bool) -> None:
     pairs = roger.pairs(data)
-    fold, card = deal(pairs, FOLDS, SEED), cross_validation.describe(pairs, "", "mlp", FEATURES)
-    probabilities = cross_validation.out_of_fold(card, pairs, fold, SEED)
+    fold, card = deal(pairs, FOLDS, SEED), fitting.describe(pairs, "", "mlp", FEATURES)
+    probabilities = fitting.out_of_fold(card, pairs, fold, SEED)
     seen, held = pairs.take(fold != 0), pairs.take(fold == 0)
     five = pyroger_knn(seen).predict_proba(pyroger_inputs(held))
     predicted = {"mlp": probabilities[fold == 0], "pyROGER": np.add.reduceat(five, [0, 2, 4], 1)}
     for name in rivals:
-        model = cross_validation.fit(replace(card, classifier=name), seen, SEED)
+        model = fitting.fit(replace(card, classifier=name), seen, SEED)
         predicted[name] = model.predict(held.columns)
     found = {name: _score(p, held) for name, p in predicted.items()}
     print(f"ROGER, the held-out quarter of {len(held):,} galaxies")
@@ -64,12 +64,12 @@ def on_roger(checks: Checks, data: Path, rivals: list[str], full: bool) -> None:
         )
     error = ours.calibration_error
     checks.require("ROGER: calibration error under 0.01", f"{error:.4f}", error < 0.01)
-    whole = evaluate(probabilities, pairs, FEATURES)
+    whole = analyse(probabilities, pairs, FEATURES)
     loss = f"{whole.scores.log_loss:.4f} ± {whole.scores.log_loss_error:.4f}"
     checks.require("ROGER: at most 0.820 over all quarters", loss, whole.scores.log_loss <= 0.820)
     recovered(checks, "ROGER", whole)
     if full:
-        model = cross_validation.fit(replace(card, subclasses=roger.SUBCLASSES), seen, SEED)
+        model = fitting.fit(replace(card, subclasses=roger.SUBCLASSES), seen, SEED)
         for name, p in {"mlp": model.predict_subclasses(held.columns), "pyROGER": five}.items():
             truth = held.columns["subclass"]
             loss5 = log_loss(p, truth, held.columns["cluster_id"])[0]
@@ -160,9 +160,7 @@ def transfer(data: Path) -> None:
     pairs, turnarounds = training_pairs(data, in_3d=False)
     z, radius = turnarounds[2]
     seen, held = pairs.take(pairs.columns["z"] != z), nbody.pairs(data, z, radius)
-    model = cross_validation.fit(
-        cross_validation.describe(seen, "", "mlp", (*FEATURES, "z")), seen, SEED
-    )
+    model = fitting.fit(fitting.describe(seen, "", "mlp", (*FEATURES, "z")), seen, SEED)
     p = model.predict(held.columns | {"z": z})
     loss = _score(p, held).log_loss
     print(f"Trained without z = {z}: counts {_counts(p, held).round(3)}, log loss {loss:.4f}")
@@ -178,8 +176,8 @@ def _counts(probabilities: np.ndarray, pairs: Pairs) -> np.ndarray:
 
 
 def _out_of_fold(pairs: Pairs, classifier: str, features: tuple[str, ...]) -> np.ndarray:
-    card = cross_validation.describe(pairs, "", classifier, features)
-    return cross_validation.out_of_fold(card, pairs, deal(pairs, FOLDS, SEED), SEED)
+    card = fitting.describe(pairs, "", classifier, features)
+    return fitting.out_of_fold(card, pairs, deal(pairs, FOLDS, SEED), SEED)
 
 
 def _score(probabilities: np.ndarray, pairs: Pairs) -> Scores:
@@ -205,7 +203,7 @@ def main() -> None:
     beside_the_paper(checks, data, rivals)
     today = nbody.pairs(data, 0)
     recovered(
-        checks, "N-body, z = 0", evaluate(_out_of_fold(today, "mlp", FEATURES), today, FEATURES)
+        checks, "N-body, z = 0", analyse(_out_of_fold(today, "mlp", FEATURES), today, FEATURES)
     )
     shipped(checks, data)
     at_each_redshift(checks, data)

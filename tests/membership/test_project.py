@@ -53,7 +53,7 @@ def test_the_papers_turnaround_is_the_least_mean_square(universe):
     result = project_pairs(universe, min_cluster_mass=2e13, turnaround="Minimum")
     infall = result.to_table("infall")[4:]
     assert result.turnaround == infall["r3d"][np.nanargmin(infall["vr_squared"])]
-    assert "mean squared radial velocity is least" in result.page().answer[0]
+    assert "mean squared radial velocity is least" in result.page().answer[1]
 
 
 @pytest.mark.parametrize("change", ["own", "column", "rows", "text"])

@@ -6,7 +6,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from outskirts.membership.scoring import scores
-from outskirts.membership.scoring.analyses import evaluate
+from outskirts.membership.scoring.analyses import analyse
 from tests.planted_pairs import planted, true_probabilities
 
 PAIRS = planted(20_000)
@@ -50,7 +50,7 @@ def test_seeing_the_same_clusters_again_does_not_shrink_the_error():
 
 
 def test_true_probabilities_recover_the_classes_and_the_most_probable_class_does_not():
-    found = evaluate(TRUTH, PAIRS, ("r", "v"))
+    found = analyse(TRUTH, PAIRS, ("r", "v"))
     bins = found.profiles
     rows = np.isin(bins["quantity"], ["r", "v"]) & (bins["true"] > 20)
     soft, hard = (
@@ -69,7 +69,7 @@ def test_certain_answers_give_each_clusters_own_dispersion_on_each_axis():
     pairs = planted(4000, clusters=3)
     columns = pairs.columns
     columns["axis"] = np.arange(4000) % 2
-    found = evaluate(np.eye(3)[columns["label"]], pairs, ("r", "v"))
+    found = analyse(np.eye(3)[columns["label"]], pairs, ("r", "v"))
     table = found.dispersions
     assert len(table["axis"]) == 6 and found.n_clusters == 3
     for row, (cluster, axis) in enumerate(zip(table["cluster_id"], table["axis"], strict=True)):
@@ -84,7 +84,7 @@ def test_a_table_of_speeds_gives_the_same_stacked_dispersion_as_one_of_velocitie
     speeds = planted(20_000)
     speeds.columns["v"] = np.abs(speeds.columns["v"])
     signed, folded = (
-        evaluate(TRUTH, pairs, ("r", "v")).dispersion["orbiting"]["probabilistic"].stacked
+        analyse(TRUTH, pairs, ("r", "v")).dispersion["orbiting"]["probabilistic"].stacked
         for pairs in (PAIRS, speeds)
     )
     assert folded == pytest.approx(signed, rel=0.005)

@@ -75,7 +75,7 @@ def test_every_pair_that_is_left_out_is_counted():
     removed = {cut.reason: cut.removed for cut in result.evaluation.cuts}
     assert removed == {"central galaxy": 3, "no ssfr": 5, "beyond the trained radius of 4": 2}
     assert result.summary()["n_pairs"] == len(PAIRS) - 10
-    assert "3 (central galaxy); 5 (no ssfr)" in result.page().answer[0]
+    assert "3 (central galaxy); 5 (no ssfr)" in result.page().answer[-2]
 
 
 def test_a_model_of_massive_clusters_is_scored_on_lighter_ones():

@@ -8,11 +8,11 @@ from typing import ClassVar
 from outskirts.core.progress import log
 from outskirts.core.workers import count_jobs
 from outskirts.io import store
-from outskirts.membership import apply, cross_validation
+from outskirts.membership import apply, fitting
 from outskirts.membership.features import parse_features
 from outskirts.membership.model import Card, Model
 from outskirts.membership.orbits.files import PairsSource, read_pairs
-from outskirts.membership.scoring.analyses import evaluate
+from outskirts.membership.scoring.analyses import analyse
 from outskirts.membership.scoring.evaluate import Scored, sample_cautions
 from outskirts.membership.selection import MassRange, deal, parse_mass_range, select
 from outskirts.report.result import provenance
@@ -90,18 +90,14 @@ def train_model(
     1.0
     """
     jobs, names = count_jobs(jobs), parse_features(features)
-    kind, mass_range = cross_validation.parse_classifier(classifier), parse_mass_range(mass_range)
+    kind, mass_range = fitting.parse_classifier(classifier), parse_mass_range(mass_range)
     given = read_pairs(pairs, scales)
     chosen = select(given, names, mass_range)
     fold = deal(chosen, folds, seed)
-    card = cross_validation.describe(chosen, f"{kind} ({given.source or 'own pairs'})", kind, names)
-    evaluation = evaluate(
-        cross_validation.out_of_fold(card, chosen, fold, seed, jobs), chosen, names
-    )
+    card = fitting.describe(chosen, f"{kind} ({given.source or 'own pairs'})", kind, names)
+    evaluation = analyse(fitting.out_of_fold(card, chosen, fold, seed, jobs), chosen, names)
     log.info("Training on all %s pairs", f"{len(chosen):,}")
-    model = cross_validation.fit(
-        replace(card, scores={"all": evaluation.scores}), chosen, seed, jobs
-    )
+    model = fitting.fit(replace(card, scores={"all": evaluation.scores}), chosen, seed, jobs)
     settings = {
         "classifier": kind,
         "features": names,

@@ -63,10 +63,15 @@ def compare_runs(
         "runs, which have radii, or train and evaluate runs, which have scores.",
     )
     names = names or [
-        result.digest().name if isinstance(run, Result) else result_file(run).resolve().parent.name
+        _label(result) if isinstance(run, Result) else result_file(run).resolve().parent.name
         for run, result in zip(runs, results, strict=True)
     ]
     if len(set(names)) < len(names):
         names = [f"{number}: {name}" for number, name in enumerate(names, start=1)]
-    digests = [result.digest(name) for name, result in zip(names, results, strict=True)]
-    return compare_radii(digests) if kinds <= _RADII else compare_classifiers(digests)
+    if kinds <= _CLASSIFIERS:
+        return compare_classifiers(results, names)
+    return compare_radii([result.digest(name) for name, result in zip(names, results, strict=True)])
+
+
+def _label(result: Any) -> str:
+    return result.label if result.kind in _CLASSIFIERS else result.digest().name

@@ -7,13 +7,14 @@ function for every kind of file and format version that has since changed.
 from collections.abc import Callable
 from typing import Any
 
-from outskirts.io.migrations import boundary, clusters
+from outskirts.io.migrations import boundary, clusters, membership
 
 FORMAT_VERSION = 3
 
 _STEPS: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {
     **boundary.STEPS,
     **clusters.STEPS,
+    **membership.STEPS,
 }
 
 

@@ -44,6 +44,10 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.columns["r"])
 
+    def counts(self) -> dict[str, int]:
+        """How many are in each class."""
+        return {name: int(np.sum(self.columns["label"] == k)) for k, name in enumerate(CLASSES)}
+
     def take(self, rows: np.ndarray) -> "Pairs":
         """The pairs at these rows, or where this mask is true."""
         return replace(self, columns={name: values[rows] for name, values in self.columns.items()})

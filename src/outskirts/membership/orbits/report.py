@@ -1,15 +1,18 @@
 """The report of ``project``: what the pairs are, and how the classes lie in phase space."""
 
-from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from outskirts.membership.orbits.pairs import CLASSES, Pairs
 from outskirts.membership.orbits.turnaround import InfallProfile
-from outskirts.report.page import Caution, Chart, Grid, Page, Section, cuts_grid
+from outskirts.report.page import Caution, Chart, Page, Section, cuts_grid
 from outskirts.report.style import CLASS_COLOURS, GREY, panels
+
+if TYPE_CHECKING:
+    from outskirts.membership.orbits.result import Projection
 
 _POINTS = 8000
 _EDGE = 6.0  # R200m, of the 3D panel
@@ -19,30 +22,16 @@ _HOW: dict[float | str, str] = {
 }
 
 
-def projection_page(
-    pairs: Pairs,
-    counts: Sequence[int],
-    *,
-    n_clusters: int,
-    axes: str,
-    profile: InfallProfile,
-    turnaround: float,
-    asked: float | str | None,
-    cautions: Sequence[str],
-) -> Page:
-    """``counts`` has the pairs of each class, and ``asked`` the user's choice of turnaround."""
-    shares = [
-        [name, f"{n:,}", f"{n / len(pairs):.1%}"] for name, n in zip(CLASSES, counts, strict=True)
-    ]
-    untraced = pairs.cuts[-1].removed
-    answer: list[str | Grid | Caution] = [
-        f"{len(pairs):,} pairs around {n_clusters:,} cluster{'s' * (n_clusters != 1)}, seen along "
-        f"{', '.join(axes)}. The turnaround radius is {turnaround:.2f} R200m "
-        f"({_HOW.get(asked or 'zero', 'as given')}). Pairs left out because their orbit cannot be "
-        f"traced: {untraced:,}.",
-        Grid(["Class", "Pairs", "Share"], shares),
-        *map(Caution, cautions),
-    ]
+def projection_page(result: "Projection") -> Page:
+    pairs, turnaround, settings = result.pairs, result.turnaround, result.provenance.settings
+    shares = (f"{n:,} {name} ({n / len(pairs):.1%})" for name, n in pairs.counts().items())
+    answer = (
+        f"{len(pairs):,} pairs around {result.n_clusters:,} cluster"
+        f"{'s' * (result.n_clusters != 1)} are ready to train on: {', '.join(shares)}.",
+        f"They are seen along {', '.join(settings['axes'])}. The turnaround radius is "
+        f"{turnaround:.2f} R200m ({_HOW.get(settings['turnaround'] or 'zero', 'as given')}). Pairs "
+        f"left out because their orbit cannot be traced: {pairs.cuts[-1].removed:,}.",
+    )
     phase_space = Chart(
         "phase_space",
         partial(_phase_space, pairs, turnaround),
@@ -52,21 +41,18 @@ def projection_page(
     )
     infall = Chart(
         "turnaround",
-        partial(_infall, profile, turnaround),
+        partial(_infall, result.profile, turnaround),
         "The radial velocity of galaxies around all clusters. Its mean rises through zero at the "
         "turnaround radius; Farid et al. (arXiv:2205.01700) take the minimum of its mean square "
         "instead. The dashed line is the radius that the labels use.",
     )
-    return Page(
-        f"Labelled pairs of {pairs.source} at z = {pairs.redshift:z.2f}",
-        answer,
-        [
-            Section("Classes", [pairs.definition, phase_space]),
-            Section("Turnaround", [infall]),
-            Section("Selection", [cuts_grid(pairs.cuts)]),
-        ],
-        mock=pairs.mock,
-    )
+    sections = [
+        Section("Classes", [pairs.definition, phase_space]),
+        Section("Turnaround", [infall]),
+        Section("Selection", [cuts_grid(pairs.cuts)]),
+    ]
+    title = f"Labelled pairs of {pairs.source} at z = {pairs.redshift:z.2f}"
+    return Page(title, [*answer, *map(Caution, result.cautions)], sections, pairs.mock)
 
 
 def _phase_space(pairs: Pairs, turnaround: float) -> Figure:
@@ -92,12 +78,9 @@ def _infall(profile: InfallProfile, turnaround: float) -> Figure:
     figure, (axes,) = panels()
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.axvline(turnaround, color="black", linestyle="--", linewidth=0.8)
-    axes.plot(
-        profile.radius, profile.mean, marker="o", label=r"$\langle v_r \rangle / v_\mathrm{c}$"
-    )
-    if profile.mean_square is not None:
-        label = r"$\langle v_r^2 \rangle / v_\mathrm{c}^2$"
-        axes.plot(profile.radius, profile.mean_square, marker="s", label=label)
+    axes.plot(profile.radius, profile.mean, "o-", label=r"$\langle v_r \rangle / v_\mathrm{c}$")
+    label = r"$\langle v_r^2 \rangle / v_\mathrm{c}^2$"
+    axes.plot(profile.radius, profile.mean_square, "s-", label=label)
     axes.set(xlabel=r"$r\,/\,R_\mathrm{200m}$", ylabel="Stacked radial velocity")
     axes.legend()
     axes.set_xlim(left=0)

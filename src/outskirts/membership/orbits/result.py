@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from astropy.table import Table
 
 from outskirts.core.errors import require
@@ -12,11 +11,9 @@ from outskirts.io import folder
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.write import TableFormat, check_table_format
 from outskirts.membership.orbits.files import ENDINGS, is_projection, pairs_table, write_pairs
-from outskirts.membership.orbits.pairs import CLASSES, Pairs
+from outskirts.membership.orbits.pairs import Pairs
 from outskirts.membership.orbits.report import projection_page
-from outskirts.membership.orbits.turnaround import (
-    InfallProfile,
-)
+from outskirts.membership.orbits.turnaround import InfallProfile
 from outskirts.report.page import Page
 from outskirts.report.result import Result
 
@@ -60,22 +57,13 @@ class Projection(Result):
         return self.pairs.mock
 
     def tables(self) -> dict[str, Table]:
-        infall = {"r3d": self.profile.radius, "vr": self.profile.mean, "n": self.profile.n_pairs}
-        if self.profile.mean_square is not None:
-            infall["vr_squared"] = self.profile.mean_square
+        found = self.profile
+        infall = {"r3d": found.radius, "vr": found.mean, "n": found.n_pairs}
+        infall["vr_squared"] = found.mean_square
         return {"pairs": pairs_table(self.pairs), "infall": Table(infall)}
 
     def page(self) -> Page:
-        return projection_page(
-            self.pairs,
-            self._counts(),
-            n_clusters=self.n_clusters,
-            axes=self.provenance.settings["axes"],
-            profile=self.profile,
-            turnaround=self.turnaround,
-            asked=self.provenance.settings["turnaround"],
-            cautions=self.cautions,
-        )
+        return projection_page(self)
 
     def save(
         self,
@@ -96,9 +84,6 @@ class Projection(Result):
         write_pairs(self.pairs, path)
         return path
 
-    def _counts(self) -> list[int]:
-        return np.bincount(self.pairs.columns["label"], minlength=len(CLASSES)).tolist()
-
     def _numbers(self) -> dict[str, Any]:
         measured = self.measured_turnaround
         return {
@@ -107,7 +92,7 @@ class Projection(Result):
             "scales": self.pairs.scales,
             "n_clusters": self.n_clusters,
             "n_pairs": len(self.pairs),
-            **{f"n_{name}": n for name, n in zip(CLASSES, self._counts(), strict=True)},
+            **{f"n_{name}": n for name, n in self.pairs.counts().items()},
             "n_untraced": self.pairs.cuts[-1].removed,
             "turnaround": self.turnaround,
             "measured_turnaround": measured,

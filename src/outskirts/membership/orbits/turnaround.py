@@ -13,15 +13,12 @@ MIN_PAIRS = 10  # in a bin, for its mean to count
 
 @dataclass(frozen=True)
 class InfallProfile:
-    """The mean physical radial velocity (in v_c) of ``n_pairs`` around each radius (in R200m).
-
-    ``mean_square`` is the mean of its square, which results of version 1.0 lack.
-    """
+    """The radial velocities (in v_c) of ``n_pairs`` around each radius (in R200m)."""
 
     radius: np.ndarray
     mean: np.ndarray
     n_pairs: np.ndarray
-    mean_square: np.ndarray | None = None
+    mean_square: np.ndarray
 
 
 def infall_profile(snapshot: Catalogue) -> InfallProfile:
@@ -61,8 +58,6 @@ def quietest_radius(profile: InfallProfile) -> float | None:
     This is the turnaround radius of Farid et al. (arXiv:2205.01700). It is ``None`` if that bin is
     the first or the last, and so no minimum.
     """
-    if profile.mean_square is None:
-        return None
     used = (profile.radius > 1) & np.isfinite(profile.mean_square)
     least = int(np.argmin(profile.mean_square[used])) if used.any() else 0
     return float(profile.radius[used][least]) if 0 < least < used.sum() - 1 else None

@@ -48,7 +48,7 @@ class Evaluation:
     by_mass: Columns | None
 
 
-def evaluate(probabilities: np.ndarray, pairs: Pairs, features: tuple[str, ...]) -> Evaluation:
+def analyse(probabilities: np.ndarray, pairs: Pairs, features: tuple[str, ...]) -> Evaluation:
     """Hold the probabilities of a model with these features against the pairs' labels."""
     columns, cluster = pairs.columns, independent_clusters(pairs)
     radius, velocity = features[0], "vr" if "vr" in features else "v"

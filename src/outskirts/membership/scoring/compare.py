@@ -13,7 +13,8 @@ from outskirts.core.cuts import Columns, concatenate
 from outskirts.core.errors import require
 from outskirts.io.store import to_plain
 from outskirts.membership.inference import TITLES
-from outskirts.membership.scoring import figures
+from outskirts.membership.scoring import figures, report
+from outskirts.membership.scoring.evaluate import Scored
 from outskirts.membership.scoring.recovery import MEMBER_CLASSES
 from outskirts.membership.scoring.scores import Scores, with_reasons
 from outskirts.report.page import MISSING, Caution, Chart, Grid, Page, Section, number, with_error
@@ -22,12 +23,11 @@ from outskirts.report.style import COLOURS, literal, panels
 
 _DASHES = ("-", "--", ":", "-.")
 MAX_RUNS = len(_DASHES) * len(COLOURS)
-_MEASURES = ("accuracy", "precision", "recall", "auc", "brier")
 
 
 @dataclass(frozen=True)
 class ScoredRun:
-    """As much of a run as a comparison needs. ``sample`` names the pairs that were scored."""
+    """What a comparison stores of each run. ``sample`` names the pairs that were scored."""
 
     name: str
     mock: bool
@@ -67,14 +67,14 @@ class ClassifierComparison(Result):
 
     def page(self) -> Page:
         runs = self.runs
+        best, second, *_ = sorted(runs, key=lambda run: run.scores.log_loss)
         answer: list[str | Grid | Caution] = [
-            "Log loss by classifier and features; lower is better.",
+            f"{best.label} has the lowest log loss, {_loss(best)}, and {second.label} comes next "
+            f"with {_loss(second)}; lower is better.",
             _loss_grid(runs),
         ]
         if len({(run.sample, run.definition) for run in runs}) > 1:
-            text = (
-                "The runs were not scored on the same pairs and classes, which moves every score."
-            )
+            text = "The runs were not scored on the same pairs and classes, which moves any score."
             answer.append(Caution(text))
         answer += [Caution(f"{run.name}: {caution}") for run in runs for caution in run.cautions]
         groups: dict[str, list[ScoredRun]] = {}
@@ -95,11 +95,23 @@ class ClassifierComparison(Result):
         }
 
 
-def compare_classifiers(runs: Sequence[ScoredRun]) -> ClassifierComparison:
+def compare_classifiers(results: Sequence[Scored], names: Sequence[str]) -> ClassifierComparison:
     """Set these runs side by side, in the order given."""
-    require(len(runs) <= MAX_RUNS, f"Give 2 to {MAX_RUNS} runs to compare.")
-    made = provenance({"runs": [run.name for run in runs]}, None, runs)
-    return ClassifierComparison(made, tuple(runs))
+    require(len(results) <= MAX_RUNS, f"Give 2 to {MAX_RUNS} runs to compare.")
+    runs = tuple(map(_stored, results, names))
+    return ClassifierComparison(provenance({"runs": list(names)}, None, runs), runs)
+
+
+def _stored(result: Scored, name: str) -> ScoredRun:
+    card, found = result.card, result.evaluation
+    when = "" if found.redshift is None else f" at z = {found.redshift:z.2f}"
+    sample = f"{found.scores.n_pairs:,} pairs of {found.source or 'a table'}{when}"
+    about = card.classifier, card.features, card.source, sample, found.definition
+    return ScoredRun(name, result.mock, *about, found.scores, found.roc, result.cautions)
+
+
+def _loss(run: ScoredRun) -> str:
+    return with_error(run.scores.log_loss, run.scores.log_loss_error, 3)
 
 
 def _about(run: ScoredRun) -> dict[str, Any]:
@@ -142,24 +154,20 @@ def _loss_grid(runs: Sequence[ScoredRun]) -> Grid:
     rows: dict[str, list[str]] = {}
     for run in runs:
         title = TITLES[run.classifier] if alike else f"{run.label}: {TITLES[run.classifier]}"
-        row = rows.setdefault(
-            title, [MISSING] * len(columns) + [number(run.scores.base_log_loss, 3)]
-        )
-        loss = with_error(run.scores.log_loss, run.scores.log_loss_error, 3)
-        row[columns.index(run.features)] = loss
+        blank = [MISSING] * len(columns) + [number(run.scores.base_log_loss, 3)]
+        rows.setdefault(title, blank)[columns.index(run.features)] = _loss(run)
     header = ["Classifier", *(", ".join(features) for features in columns), "Base rates"]
-    return Grid(header, [[title, *row] for title, row in rows.items()])
+    return Grid(header, [[title, *row] for title, row in rows.items()], "Log loss by features.")
 
 
 def _class_grid(runs: Sequence[ScoredRun]) -> Grid:
     rows = [
-        [name, run.label, TITLES[run.classifier]]
-        + [number(getattr(run.scores.classes[name], measure), 3) for measure in _MEASURES]
+        {"Class": name, "Run": run.label, "Classifier": TITLES[run.classifier]}
+        | report.cells(run.scores.classes[name], "accuracy", "precision", "recall", "auc", "brier")
         for name in MEMBER_CLASSES
         for run in runs
     ]
-    return Grid(
-        ["Class", "Run", "Classifier", "Accuracy", "Precision", "Recall", "AUC", "Brier"],
+    return report.grid(
         rows,
         "Each class against the other two. Accuracy, precision and recall are those of the most "
         "probable class.",

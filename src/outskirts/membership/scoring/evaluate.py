@@ -14,8 +14,7 @@ from outskirts.membership.model import Card
 from outskirts.membership.orbits.files import PairsSource, read_pairs
 from outskirts.membership.orbits.pairs import turnaround_in
 from outskirts.membership.scoring import report
-from outskirts.membership.scoring.analyses import Evaluation, evaluate
-from outskirts.membership.scoring.compare import ScoredRun
+from outskirts.membership.scoring.analyses import Evaluation, analyse
 from outskirts.membership.scoring.scores import with_reasons
 from outskirts.membership.selection import MassRange, keep, parse_mass_range, redshift_range, select
 from outskirts.report.page import Page
@@ -53,22 +52,10 @@ class Scored(Result):
         folds = self.provenance.settings.get("folds")
         return report.page(self.card, self.evaluation, self.cautions, folds)
 
-    def digest(self, name: str | None = None) -> ScoredRun:
-        """What `compare_runs` needs of this run."""
-        card, found = self.card, self.evaluation
-        when = "" if found.redshift is None else f" at z = {found.redshift:z.2f}"
-        return ScoredRun(
-            name=name or f"{card.classifier} on {','.join(card.features)}",
-            mock=self.mock,
-            classifier=card.classifier,
-            features=card.features,
-            trained_on=card.source,
-            sample=f"{found.scores.n_pairs:,} pairs of {found.source or 'a table'}{when}",
-            definition=found.definition,
-            scores=found.scores,
-            roc=found.roc,
-            cautions=self.cautions,
-        )
+    @property
+    def label(self) -> str:
+        """The run's name in a comparison, unless it is given one."""
+        return f"{self.card.classifier} on {','.join(self.card.features)}"
 
     def _numbers(self) -> dict[str, Any]:
         found, scores = self.evaluation, to_plain(self.evaluation.scores)
@@ -141,9 +128,10 @@ def evaluate_model(
     if assumed:
         given = replace(given, columns=given.columns | {"z": np.zeros(len(given))})
     chosen = select(given, card.features, mass_range)
-    far = loaded.flags(chosen.columns)["beyond_radius"]
+    flags = loaded.flags(chosen.columns)
+    far = flags["beyond_radius"]
     chosen = keep(chosen, ~far, f"beyond the trained radius of {card.max_radius:g}")
-    evaluation = evaluate(loaded.predict(chosen.columns, jobs), chosen, card.features)
+    evaluation = analyse(loaded.predict(chosen.columns, jobs), chosen, card.features)
     cautions = _transfer_cautions(card, evaluation)
     if assumed:
         cautions.append("The pairs have no redshift, so z = 0 was taken. Add host_redshift.")
@@ -152,11 +140,8 @@ def evaluate_model(
         cautions.append(
             f"{far.sum():,} pairs beyond the trained radius of {radius} are not scored."
         )
-    moved = loaded.flags(chosen.columns)["outside_range"]
-    if moved.mean() > 0.01:
-        cautions.append(
-            f"{moved.mean():.0%} of the pairs have a feature outside its trained range."
-        )
+    if (moved := flags["outside_range"].sum() / len(chosen)) > 0.01:
+        cautions.append(f"{moved:.0%} of the pairs have a feature outside its trained range.")
     settings = {"model": card.name, "scales": given.scales, "mass_range": mass_range}
     made = provenance(settings, None, (given.columns, loaded.arrays))
     return EvaluateResult(made, evaluation, (*cautions, *sample_cautions(evaluation)), card)
@@ -202,11 +187,7 @@ def _transfer_cautions(card: Card, evaluation: Evaluation) -> list[str]:
             "scores flatter it; those on the model's card are for held-out clusters."
         )
     cautions += _other_classes(card, evaluation)
-    if (
-        card.redshift_range
-        and evaluation.redshift is not None
-        and not card.holds_at(evaluation.redshift)
-    ):
+    if evaluation.redshift is not None and not card.holds_at(evaluation.redshift):
         cautions.append(
             f"The pairs are at z = {evaluation.redshift:z.2f}, but the model is for "
             f"z = {report.span(card.redshift_range)}."

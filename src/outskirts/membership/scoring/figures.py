@@ -1,4 +1,4 @@
-"""The figures of ``train`` and ``evaluate``."""
+"""The figures of ``train`` and ``evaluate``. Each takes an evaluation and its pairs' scales."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from outskirts.core.cuts import Columns
 from outskirts.membership.orbits.pairs import CLASSES, Scales
-from outskirts.membership.scoring.analyses import Evaluation, PhaseSpace
+from outskirts.membership.scoring.analyses import Evaluation
 from outskirts.membership.scoring.recovery import MEMBER_CLASSES, MIN_MEMBERS
 from outskirts.report.page import number
 from outskirts.report.style import CLASS_COLOURS, GREY, panels
@@ -27,7 +27,7 @@ _PROPERTIES = {
 }
 
 
-def calibration_and_roc(found: Evaluation) -> Figure:
+def calibration(found: Evaluation, _: Scales) -> Figure:
     figure, (left, right) = panels(1, 2)
     for name, colour in CLASS_COLOURS.items():
         bins = _rows(found.calibration, name)
@@ -55,7 +55,8 @@ def unit_square(axes: Axes) -> None:
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 
 
-def phase_space(cells: PhaseSpace, scales: Scales) -> Figure:
+def phase_space(found: Evaluation, scales: Scales) -> Figure:
+    cells = found.phase_space
     figure, (left, right) = panels(1, 2, sharex=True, sharey=True)
     true, right_calls = cells.counts.sum(axis=1), np.trace(cells.counts)
     total = np.maximum(true.sum(axis=0), 1)
@@ -105,17 +106,17 @@ def distributions(found: Evaluation, scales: Scales) -> Figure:
     return figure
 
 
-def properties_in(profiles: Columns) -> list[str]:
+def properties_in(found: Evaluation) -> list[str]:
     """The galaxy properties that there are distributions of."""
-    return [name for name in _PROPERTIES if name in profiles["quantity"]]
+    return [name for name in dict.fromkeys(found.profiles["quantity"]) if name not in _SYMBOLS]
 
 
-def properties(profiles: Columns) -> Figure:
-    quantities = properties_in(profiles)
+def properties(found: Evaluation, _: Scales) -> Figure:
+    quantities = properties_in(found)
     figure, row = panels(1, len(quantities))
     for quantity, axes in zip(quantities, row, strict=True):
         for name, colour in CLASS_COLOURS.items():
-            bins = _rows(profiles, name, quantity)
+            bins = _rows(found.profiles, name, quantity)
             middle, bounds = _middle_and_bounds(bins)
             true, predicted = (
                 bins[key] / (bins[key].sum() or np.nan) / np.diff(bounds)
@@ -129,8 +130,8 @@ def properties(profiles: Columns) -> Figure:
     return figure
 
 
-def dispersions(clusters: Columns, scales: Scales) -> Figure:
-    figure, row = panels(1, 2)
+def dispersions(found: Evaluation, scales: Scales) -> Figure:
+    clusters, (figure, row) = found.dispersions, panels(1, 2)
     for name, axes in zip(MEMBER_CLASSES, row, strict=True):
         rich = clusters[f"n_{name}"] >= MIN_MEMBERS
         both = [clusters[f"sigma_{name}_{scheme}"][rich] for scheme in ("true", "probabilistic")]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from outskirts.membership import cross_validation
+from outskirts.membership import fitting
 from outskirts.membership.selection import deal
 from tests.planted_pairs import planted
 
@@ -18,10 +18,10 @@ def test_repeats_of_a_cluster_do_not_leak_into_its_score():
     pairs = planted(400)
     pairs.columns["label"] = np.random.default_rng(1).integers(3, size=400)
     pairs = pairs.take(np.tile(np.arange(400), 15))
-    card = cross_validation.describe(pairs, "", "knn", ("r", "v"))
+    card = fitting.describe(pairs, "", "knn", ("r", "v"))
 
     def accuracy(fold):
-        called = cross_validation.out_of_fold(card, pairs, fold, seed=0).argmax(axis=1)
+        called = fitting.out_of_fold(card, pairs, fold, seed=0).argmax(axis=1)
         return np.mean(called == pairs.columns["label"])
 
     assert accuracy(np.random.default_rng(0).integers(4, size=len(pairs))) > 0.9
