@@ -9,6 +9,7 @@ from .clusters.members import find_members as find_members
 from .clusters.result import MembersResult as MembersResult
 from .core.cosmology import Cosmology as Cosmology
 from .core.errors import InputError as InputError
+from .core.errors import OutskirtsWarning as OutskirtsWarning
 from .field_network.network import FieldNetwork as FieldNetwork
 from .membership.apply import classify as classify
 from .membership.apply import load_model as load_model
@@ -32,3 +33,5 @@ from .stack.result import StackResult as StackResult
 from .stack.run import stack_clusters as stack_clusters
 from .survey.field import Field as Field
 from .survey.survey import Survey as Survey
+
+__version__: str

@@ -26,7 +26,7 @@ SAID = {
 @pytest.fixture
 def members(cli, monkeypatch, tmp_path):
     def run(instead):
-        monkeypatch.setattr("outskirts.clusters.members.find_members", lambda *_, **__: instead())
+        monkeypatch.setattr("outskirts.find_members", lambda *_, **__: instead())
         return cli("members", "a.csv", "--ra", 1, "--dec", 2, "--out", tmp_path)
 
     return run

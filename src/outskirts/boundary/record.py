@@ -11,7 +11,7 @@ from outskirts.boundary.network.fitting import Recipe
 from outskirts.boundary.sample import Sample
 from outskirts.core.cuts import Cut
 from outskirts.core.progress import track
-from outskirts.core.workers import on_threads
+from outskirts.core.workers import Executor
 from outskirts.simulations.catalogue import REGION, Catalogue, nearest
 from outskirts.simulations.simulation import Simulation
 
@@ -97,7 +97,8 @@ def train(
         return train_member(values, classes, sample.cluster, split, recipe, seed)
 
     work = splits.single(mass, seed) if recipe == "paper" else splits.rotating(mass, seed, repeats)
-    finished = track(on_threads(fit, work, sample.features, jobs), "Training networks", len(work))
+    members = Executor(jobs).map(fit, work, sample.features, threads=True, ordered=False)
+    finished = track(members, "Training networks", len(work))
     return Training(
         members=tuple(sorted(finished, key=lambda each: (each.split.repeat, each.split.fold))),
         labels=labels,

@@ -5,20 +5,21 @@ Modules here import the rest of the package only inside functions, so that ``--h
 
 import atexit
 import gc
+import io
 import logging
 import pkgutil
 import sys
+import warnings
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
+import outskirts
 from outskirts.cli import commands, common
-from outskirts.core.errors import InputError
+from outskirts.core.errors import InputError, OutskirtsWarning
 from outskirts.report import ahead
-
-# Python arguments that the command line takes under another name.
-_RENAMED = {"columns": "column"}
+from outskirts.report.warn import told_by_caller
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -32,9 +33,7 @@ for _module in pkgutil.iter_modules(commands.__path__):
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        typer.echo(f"outskirts {version('outskirts')}")
+        typer.echo(f"outskirts {outskirts.__version__}")
         raise typer.Exit
 
 
@@ -59,7 +58,7 @@ def _flags(command: Any) -> dict[str, str]:
         if getattr(option, "is_flag", False):
             flags[f"{name}=True"] = flag
             flags |= {f"{name}=False": off for off in option.secondary_opts}
-    return {name: flags[ours] for name, ours in _RENAMED.items() if ours in flags} | flags
+    return flags
 
 
 class _Notes(logging.Formatter):
@@ -73,12 +72,17 @@ def main(arguments: list[str] | None = None) -> None:
         gc.set_threshold(100_000, 20, 20)
         atexit.register(gc.freeze)
         ahead.allowed = sys.platform == "linux"
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack σ, or a user's letters
+            sys.stdout.reconfigure(errors="replace")
     log, handler = logging.getLogger("outskirts"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     handler.setFormatter(_Notes())
     log.addHandler(handler)
     try:
-        app(arguments, prog_name="outskirts")
+        with told_by_caller(), warnings.catch_warnings():
+            warnings.simplefilter("default", OutskirtsWarning)
+            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+            app(arguments, prog_name="outskirts")
     except (InputError, OSError) as error:
         typer.echo(f"Error: {common.with_flags(str(error))}", err=True)
         sys.exit(1)

@@ -1,39 +1,16 @@
-"""Options that mean the same in every command, and the way that every command ends."""
+"""The way that every command runs and ends."""
 
 import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import typer
-
-from outskirts.report import ahead
 
 if TYPE_CHECKING:
     from outskirts.report.page import Page
     from outskirts.report.result import Result
-
-
-def _keep_to(jobs: int | None) -> int | None:
-    ahead.allowed &= jobs != 1
-    return jobs
-
-
-Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder for the results.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of every random choice.")]
-Jobs = Annotated[
-    int | None, typer.Option(min=1, callback=_keep_to, help="Cores to use. [default: all]")
-]
-Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace what Outskirts wrote there before.")
-]
-Snapshot = Annotated[
-    int | None, typer.Option(min=0, help="Snapshot number. [default: the last one there]")
-]
-TableFormat = Annotated[
-    Literal["ecsv", "fits", "parquet"], typer.Option(help="Format of the tables written.")
-]
 
 _QUOTES = "'\""
 # What each Python argument is called in the running command.
@@ -60,23 +37,35 @@ def with_flags(text: str) -> str:
 
 def run(
     kind: str,
-    compute: Callable[[], "Result"],
+    compute: Callable[..., "Result"],
+    /,
+    *,
     out: Path,
-    overwrite: bool,
-    table_format: TableFormat,
-    **options: Any,
+    overwrite: bool = False,
+    table_format: Any = "ecsv",
+    **given: Any,
 ) -> None:
-    """Check that the output can be written, then compute, save, and print the answer."""
-    from outskirts.io.folder import check_free, reserved
+    """Check that the output can be written, save ``compute(**given)``, and print the answer.
+
+    ``exports``, if given, goes to the saving.
+    """
+    from outskirts.io.folder import check_free, check_inputs_stay, reserved
     from outskirts.io.tables.write import check_table_format
 
+    exports = {"exports": given.pop("exports")} if "exports" in given else {}
     check_table_format(table_format)
+    check_inputs_stay(out, *(value for value in given.values() if isinstance(value, Path)))
     with reserved(out):
         check_free(out, kind, overwrite)
-        result = compute()
-        report = result.save(out, overwrite=overwrite, table_format=table_format, **options)
+        result = compute(**given)
+        report = result.save(out, overwrite=overwrite, table_format=table_format, **exports)
+    finish(result, report)
+
+
+def finish(result: "Result", written: Path, what: str = "Report") -> None:
+    """Print the answer, and where to read more."""
     show(result.page())
-    typer.echo(f"Report: {report}")
+    typer.echo(f"{what}: {written}")
 
 
 def show(page: "Page") -> None:
@@ -101,18 +90,3 @@ def show(page: "Page") -> None:
             console.print(f"Caution: {with_flags(block.text)}", style="yellow")
         else:
             console.print(with_flags(block))
-
-
-def names(text: str) -> tuple[str, ...]:
-    """The items of a comma-separated option."""
-    return tuple(item.strip() for item in text.split(",") if item.strip())
-
-
-def numbers(text: str, option: str) -> tuple[float, ...]:
-    """The numbers of a comma-separated option."""
-    try:
-        return tuple(float(item) for item in names(text))
-    except ValueError:
-        raise typer.BadParameter(
-            f"{text!r} is not numbers separated by commas.", param_hint=option
-        ) from None

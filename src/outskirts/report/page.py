@@ -44,6 +44,10 @@ class Caution:
     text: str
 
 
+class Note(str):
+    """A plain paragraph about the input. Like a `Caution`, in an answer it also warns a script."""
+
+
 Block = str | Grid | Chart | Caution
 
 

@@ -16,7 +16,7 @@ from outskirts.boundary.study.grid import Job, Outcome
 from outskirts.boundary.study.result import StudyResult
 from outskirts.core.errors import InputError, require
 from outskirts.core.progress import log, track
-from outskirts.core.workers import on_cluster, on_threads
+from outskirts.core.workers import Executor
 from outskirts.io.checkpoints import Checkpoints, check_resumable, resuming
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.write import TableFormat, check_table_format
@@ -141,9 +141,9 @@ def run_study(
     made = provenance(settings, seed, (opened.simulation, opened.galaxies, opened.clusters))
 
     def train(todo: Sequence[Job]) -> Iterable[Outcome]:
-        if scheduler:
-            return on_cluster(grid.run_job, todo, shared, scheduler)
-        return on_threads(grid.run_job, todo, shared, jobs)
+        return Executor(jobs, scheduler).map(
+            grid.run_job, todo, shared, threads=True, ordered=False
+        )
 
     def finish(checkpoints: Checkpoints | None) -> StudyResult:
         outcomes = _outcomes(work, train, checkpoints)

@@ -1,94 +1,86 @@
-"""``outskirts boundary``."""
+"""``outskirts boundary``, and the options that ``study`` shares with it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any, Literal
 
-import typer
-
-from outskirts.cli import boundary_options as shared
+import outskirts
 from outskirts.cli import common
+from outskirts.cli.options import (
+    JOBS,
+    SAVING,
+    SEED,
+    SNAPSHOT,
+    TREES,
+    Argument,
+    Option,
+    edges,
+    numbers,
+    take,
+    takes,
+)
 
+CATALOGUE = Argument(
+    "catalogue", list[Path], "A Subfind folder or file, or a TOML description. Several are a suite."
+)
+SELECTION = (
+    Option("min_stellar_mass", float, "Galaxies have more stars.", "MSUN", 1e9),
+    Option("min_dm_mass", float, "Galaxies have more dark matter.", "MSUN", 10**9.5),
+    Option("min_cluster_mass", float, "Clusters have more M200m.", "MSUN", 1e13),
+)
+LABEL_DETAILS = (
+    Option(
+        "splashback", str, "R_sp: more15, diemer20:mean or diemer20:p50 to p90.", "MODEL", "more15"
+    ),
+    Option("host_mass", float, "By history, cluster galaxies had a host above this.", "MSUN", 1e13),
+    Option("min_snapshots", int, "By history, they had it for so many snapshots.", default=1),
+)
+MASS_BINS = Option(
+    "mass_bins", str, "Bins of log10(M200m / Msun).", "EDGES", (13, 13.5, 14, 14.5, 15), numbers
+)
+RECIPE = Option(
+    "recipe",
+    Literal["converged", "paper"],
+    "paper: the literal schedule on one split, which under-fits a small box.",
+    default="converged",
+)
+REPEATS = Option(
+    "repeats", int, "How often to divide the clusters into seven folds.", default=3, min=2
+)
+_LABELS = (
+    Option("labels", str, "What teaches the network.", "distance|history|column:NAME", "distance"),
+    Option("radius", Literal["rsp", "r200m", "r200c"], "Of --inner and --outer.", default="rsp"),
+    Option("inner", float, "Galaxies inside are labelled cluster.", default=0.5),
+    Option("outer", float, "Galaxies outside are labelled field.", default=5.0),
+    *LABEL_DETAILS,
+)
 _FEATURES = (
     "A set (primary, all, dynamical, gas, gas+ssfr, stellar, stellar+ssfr), or features and "
-    "columns separated by commas. [default: primary]"
+    "columns separated by commas."
 )
-# Unless one of these is given, --model brings its own labels.
-_LABEL_OPTIONS = ("labels", "radius", "inner", "outer", "splashback", "host_mass", "min_snapshots")
 
 
-def boundary(
-    context: typer.Context,
-    catalogue: shared.Catalogue,
-    out: common.Out,
-    snapshot: common.Snapshot = None,
-    features: Annotated[str | None, typer.Option(metavar="SET|a,b,c", help=_FEATURES)] = None,
-    labels: Annotated[
-        str, typer.Option(metavar="distance|history|column:NAME", help="What teaches the network.")
-    ] = "distance",
-    radius: Annotated[
-        Literal["rsp", "r200m", "r200c"], typer.Option(help="The unit of --inner and --outer.")
-    ] = "rsp",
-    inner: Annotated[float, typer.Option(help="Galaxies inside are labelled cluster.")] = 0.5,
-    outer: Annotated[float, typer.Option(help="Galaxies outside are labelled field.")] = 5.0,
-    splashback: shared.Splashback = "more15",
-    host_mass: shared.HostMass = 1e13,
-    min_snapshots: shared.MinSnapshots = 1,
-    trees: shared.Trees = None,
-    min_stellar_mass: shared.MinStellarMass = 1e9,
-    min_dm_mass: shared.MinDmMass = 10**9.5,
-    min_cluster_mass: shared.MinClusterMass = 1e13,
-    mass_bins: shared.MassBins = "13,13.5,14,14.5,15",
-    recipe: shared.Recipe = "converged",
-    repeats: shared.Repeats = 3,
-    model: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="Apply a saved run's networks; train none.")
-    ] = None,
-    fixed_zero: Annotated[
-        bool,
-        typer.Option("--fixed-zero", help="Give radii even if that run's logit 0 is off here."),
-    ] = False,
-    bin_by: Annotated[
-        str | None,
-        typer.Option(metavar="COLUMN", help="Also measure in bins of a halo or galaxy column."),
-    ] = None,
-    bin_edges: Annotated[
-        str | None, typer.Option(metavar="EDGES", help="Of that column. [default: its thirds]")
-    ] = None,
-    by_orbit: Annotated[
-        bool, typer.Option("--by-orbit", help="Also measure orbiting and infalling galaxies apart.")
-    ] = False,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    table_format: common.TableFormat = "ecsv",
-    overwrite: common.Overwrite = False,
-) -> None:
+@takes(
+    CATALOGUE,
+    SNAPSHOT,
+    Option("features", str, _FEATURES, "SET|a,b,c", "primary"),
+    *_LABELS,
+    TREES,
+    *SELECTION,
+    MASS_BINS,
+    RECIPE,
+    REPEATS,
+    Option("model", Path, "Apply a saved run's networks; train none.", "RUN"),
+    Option("fixed_zero", bool, "Give radii even if that run's logit 0 is off here."),
+    Option("bin_by", str, "Also measure in bins of a halo or galaxy column.", "COLUMN"),
+    Option("bin_edges", str, "Of that column.", "EDGES", "its thirds", edges),
+    Option("by_orbit", bool, "Also measure orbiting and infalling galaxies apart."),
+    SEED,
+    JOBS,
+    *SAVING,
+)
+def boundary(**given: Any) -> None:
     """Find the transition radius of a simulation's clusters."""
-    from outskirts import Labels, Selection, find_boundary
-
-    scheme = labels, radius, inner, outer, splashback, host_mass, min_snapshots
-    origins = (context.get_parameter_source(name) for name in _LABEL_OPTIONS)
-    chosen = any(origin and origin.name != "DEFAULT" for origin in origins)
-    common.run(
-        "boundary",
-        lambda: find_boundary(
-            catalogue,
-            snapshot=snapshot,
-            features=features,
-            labels=Labels(*scheme) if chosen else None,
-            selection=Selection(min_stellar_mass, min_dm_mass, min_cluster_mass),
-            mass_bins=common.numbers(mass_bins, "--mass-bins"),
-            recipe=recipe,
-            repeats=repeats,
-            model=model,
-            fixed_zero=fixed_zero,
-            bin_by=bin_by,
-            bin_edges=common.numbers(bin_edges, "--bin-edges") if bin_edges else None,
-            by_orbit=by_orbit,
-            trees=trees,
-            seed=seed,
-            jobs=jobs,
-        ),
-        out,
-        overwrite,
-        table_format,
-    )
+    if labels := take(given, *_LABELS):  # otherwise --model brings its own
+        given["labels"] = outskirts.Labels(labels.pop("labels", "distance"), **labels)
+    selection = outskirts.Selection(**take(given, *SELECTION))
+    common.run("boundary", outskirts.find_boundary, selection=selection, **given)

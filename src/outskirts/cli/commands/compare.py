@@ -1,26 +1,20 @@
 """``outskirts compare``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-
+import outskirts
 from outskirts.cli import common
+from outskirts.cli.options import SAVING, Argument, Option, names, take, takes
 
 
-def compare(
-    runs: Annotated[
-        list[Path], typer.Argument(help="Folders of boundary and stack, or of train and evaluate.")
-    ],
-    out: common.Out,
-    names: Annotated[
-        str, typer.Option(metavar="a,b", help="For the legends. [default: the folders' names]")
-    ] = "",
-    table_format: common.TableFormat = "ecsv",
-    overwrite: common.Overwrite = False,
-) -> None:
+@takes(
+    Argument("runs", list[Path], "Folders of boundary and stack, or of train and evaluate."),
+    Option("names", str, "For the legends.", "a,b", "the folders' names", names),
+    *SAVING,
+)
+def compare(**given: Any) -> None:
     """Overlay the transition radii of saved runs, or the scores of classifiers."""
-    from outskirts.runs.compare import compare_runs
-
-    result = compare_runs(runs, names=common.names(names))
-    common.run(result.kind, lambda: result, out, overwrite, table_format)
+    saving = take(given, *SAVING)
+    result = outskirts.compare_runs(**given)
+    common.run(result.kind, lambda: result, **saving)

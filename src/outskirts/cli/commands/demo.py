@@ -1,23 +1,21 @@
 """``outskirts demo``."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import typer
 
+import outskirts
 from outskirts.cli import common
+from outskirts.cli.options import JOBS, OUT, OVERWRITE, SEED, takes
 
 
-def demo(
-    out: common.Out = Path("demo"),
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    overwrite: common.Overwrite = False,
-) -> None:
+@takes(replace(OUT, required=False, default="demo"), SEED, JOBS, OVERWRITE)
+def demo(out: Path = Path("demo"), **given: Any) -> None:
     """Answer both questions for a mock universe. Needs no data and no network."""
-    from outskirts import run_demo
-
-    done = run_demo(out, seed=seed, jobs=jobs, overwrite=overwrite)
+    done = outskirts.run_demo(out, **given)
     results = {"boundary": done.boundary, "classifier": done.classifier, "members": done.members}
     for result in results.values():
         common.show(result.page())

@@ -1,37 +1,21 @@
 """``outskirts evaluate``."""
 
-from typing import Annotated
+from typing import Any
 
-import typer
-
+import outskirts
 from outskirts.cli import common
-from outskirts.cli.pairs_options import MassRange, PairsPath, Scales, parse_mass_range
+from outskirts.cli.commands.train import MASS_RANGE, PAIRS, SCALES
+from outskirts.cli.options import JOBS, SAVING, Argument, takes
 
 
-def evaluate(
-    model: Annotated[
-        str,
-        typer.Argument(
-            metavar="MODEL", help="pericentre, roger, pericentre-3d, or what `train` wrote."
-        ),
-    ],
-    pairs: PairsPath,
-    out: common.Out,
-    scales: Scales = None,
-    mass_range: MassRange = None,
-    jobs: common.Jobs = None,
-    table_format: common.TableFormat = "ecsv",
-    overwrite: common.Overwrite = False,
-) -> None:
+@takes(
+    Argument("model", str, "pericentre, roger, pericentre-3d, or what `train` wrote.", "MODEL"),
+    PAIRS,
+    SCALES,
+    MASS_RANGE,
+    JOBS,
+    *SAVING,
+)
+def evaluate(**given: Any) -> None:
     """Score a trained classifier on labelled pairs."""
-    from outskirts.membership.scoring.evaluate import evaluate_model
-
-    common.run(
-        "evaluate",
-        lambda: evaluate_model(
-            model, pairs, scales=scales, mass_range=parse_mass_range(mass_range), jobs=jobs
-        ),
-        out,
-        overwrite,
-        table_format,
-    )
+    common.run("evaluate", outskirts.evaluate_model, **given)

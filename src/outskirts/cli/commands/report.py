@@ -1,36 +1,27 @@
 """``outskirts report``."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import outskirts
+from outskirts.cli import common
+from outskirts.cli.commands.members import EXPORT
+from outskirts.cli.options import SAVING, Argument, Option, takes
 
-from outskirts.cli.commands.members import Export
-from outskirts.cli.common import Out, Overwrite, TableFormat, names, run
 
-
-def report(
-    members_run: Annotated[
-        Path, typer.Argument(metavar="MEMBERS_RUN", help="A folder that members wrote.")
-    ],
-    out: Out,
-    cluster: Annotated[
-        str | None, typer.Option(metavar="NAME", help="One of its clusters. [default: all]")
-    ] = None,
-    overwrite: Overwrite = False,
-    table_format: TableFormat = "ecsv",
-    export: Export = "",
-) -> None:
+@takes(
+    Argument("members_run", Path, "A folder that members wrote.", "MEMBERS_RUN"),
+    Option("cluster", str, "One of its clusters.", "NAME", "all"),
+    *SAVING,
+    EXPORT,
+)
+def report(members_run: Path, **given: Any) -> None:
     """Write the report, figures and exports of a saved run or of one of its clusters."""
-    from outskirts.clusters.exports.files import check_exports
-    from outskirts.clusters.result import MembersResult
-    from outskirts.io.folder import check_inputs_stay
     from outskirts.report.result import result_file
 
-    check_inputs_stay(out, result_file(members_run))
+    common.run("members", _load, path=result_file(members_run), **given)
 
-    def load() -> MembersResult:
-        result = MembersResult.load(members_run)
-        return result if cluster is None else result.select(cluster)
 
-    run("members", load, out, overwrite, table_format, exports=check_exports(names(export)))
+def _load(path: Path, cluster: str | None = None) -> "outskirts.MembersResult":
+    result = outskirts.MembersResult.load(path)
+    return result if cluster is None else result.select(cluster)

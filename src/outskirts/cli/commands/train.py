@@ -1,50 +1,40 @@
-"""``outskirts train``."""
+"""``outskirts train``, and the options that ``evaluate`` shares with it."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Any
 
-import typer
-
+import outskirts
 from outskirts.cli import common
-from outskirts.cli.pairs_options import MassRange, PairsPath, Scales, parse_mass_range
+from outskirts.cli.options import JOBS, SAVING, SEED, Argument, Option, numbers, takes
 
 
-def train(
-    pairs: PairsPath,
-    out: common.Out,
-    classifier: Annotated[
-        str, typer.Option(metavar="NAME", help="mlp, forest, knn or logistic.")
-    ] = "mlp",
-    features: Annotated[
-        str,
-        typer.Option(
-            metavar="A,B",
-            help="r,v or r3d,vr, with any of stellar_to_host, subhalo_to_host, ssfr, host_mass, z.",
-        ),
-    ] = "r,v",
-    scales: Scales = None,
-    mass_range: MassRange = None,
-    folds: Annotated[int, typer.Option(min=2, help="Folds of whole clusters to score on.")] = 4,
-    seed: common.Seed = 0,
-    jobs: common.Jobs = None,
-    table_format: common.TableFormat = "ecsv",
-    overwrite: common.Overwrite = False,
-) -> None:
+def _limits(text: str) -> tuple[float, ...]:
+    if len(limits := numbers(text)) != 2:
+        raise ValueError("Give two numbers, such as 14,14.5.")
+    return limits
+
+
+PAIRS = Argument(
+    "pairs", Path, "What `project` wrote, or any table with cluster_id, r, v and label.", "PAIRS"
+)
+SCALES = Option("scales", str, "r200m,vc or r200c,sigma, if the table does not say.", "S")
+MASS_RANGE = Option(
+    "mass_range", str, "Use only these hosts, in log10 Msun.", "LOW,HIGH", "all", _limits
+)
+_FEATURES = "r,v or r3d,vr, with any of stellar_to_host, subhalo_to_host, ssfr, host_mass, z."
+
+
+@takes(
+    PAIRS,
+    Option("classifier", str, "mlp, forest, knn or logistic.", "NAME", "mlp"),
+    Option("features", str, _FEATURES, "A,B", ("r", "v")),
+    SCALES,
+    MASS_RANGE,
+    Option("folds", int, "Folds of whole clusters to score on.", default=4, min=2),
+    SEED,
+    JOBS,
+    *SAVING,
+)
+def train(**given: Any) -> None:
     """Train a classifier of orbiting, infalling and background galaxies."""
-    from outskirts.membership.train import train_model
-
-    common.run(
-        "train",
-        lambda: train_model(
-            pairs,
-            classifier=classifier,
-            features=features,
-            scales=scales,
-            mass_range=parse_mass_range(mass_range),
-            folds=folds,
-            seed=seed,
-            jobs=jobs,
-        ),
-        out,
-        overwrite,
-        table_format,
-    )
+    common.run("train", outskirts.train_model, **given)
