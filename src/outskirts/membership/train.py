@@ -16,6 +16,7 @@ from outskirts.membership.scoring.analyses import analyse
 from outskirts.membership.scoring.evaluate import Scored, sample_cautions
 from outskirts.membership.selection import MassRange, deal, parse_mass_range, select
 from outskirts.report.result import provenance
+from outskirts.report.warn import warns
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,6 +37,7 @@ class TrainResult(Scored):
         return {apply.MODEL_FILE: lambda path: store.write(path, apply.KIND, self.model)}
 
 
+@warns
 def train_model(
     pairs: PairsSource,
     *,

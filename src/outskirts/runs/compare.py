@@ -9,11 +9,13 @@ from outskirts.core.errors import require
 from outskirts.io.folder import PathLike
 from outskirts.membership.scoring.compare import ClassifierComparison, compare_classifiers
 from outskirts.report.result import Result, result_file
+from outskirts.report.warn import warns
 from outskirts.runs.load import load_result
 
 _RADII, _CLASSIFIERS = {"boundary", "stack"}, {"train", "evaluate"}
 
 
+@warns
 def compare_runs(
     runs: Sequence[PathLike | Result], *, names: Sequence[str] | None = None
 ) -> Comparison | ClassifierComparison:

@@ -21,6 +21,7 @@ from outskirts.io.folder import PathLike
 from outskirts.io.tables.expressions import compute
 from outskirts.membership.orbits.pairs import BACKGROUND
 from outskirts.report.result import provenance
+from outskirts.report.warn import warns
 from outskirts.stack import profiles
 from outskirts.stack.gather import gather
 from outskirts.stack.learn import learnt_score
@@ -32,6 +33,7 @@ MAX_FEATURES = 12
 _CENTRAL = 0.01  # R200m
 
 
+@warns
 def stack_clusters(
     run: PathLike | MembersResult,
     *,

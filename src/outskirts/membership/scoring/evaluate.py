@@ -19,6 +19,7 @@ from outskirts.membership.scoring.scores import with_reasons
 from outskirts.membership.selection import MassRange, keep, parse_mass_range, redshift_range, select
 from outskirts.report.page import Page
 from outskirts.report.result import Result, provenance
+from outskirts.report.warn import warns
 
 # Boxes of 160 Mpc/h measure turnaround radii that scatter by 5%, which projection blurs. In three
 # dimensions that radius is the very edge of the background, and any shift shows.
@@ -82,6 +83,7 @@ class EvaluateResult(Scored):
     card: Card
 
 
+@warns
 def evaluate_model(
     model: ModelSource,
     pairs: PairsSource,
