@@ -103,8 +103,8 @@ def across_simulations(data: Path, checks: Checks) -> None:
 
 
 def _show(name: str, result: BoundaryResult) -> None:
-    print(f"        {name}: slopes {plots.slope_cells(result.analysis.radii.fit)}")
-    for row in plots.radii_grid(result.analysis.radii.bins).rows:
+    print(f"        {name}: slopes {plots.slope_cells(result.analysis.fit)}")
+    for row in plots.radii_grid(result.analysis.bins).rows:
         print(f"        {'   '.join(row)}")
 
 
@@ -117,7 +117,7 @@ def native(data: Path, checks: Checks) -> None:
     one, two = (find_boundary(path, by_orbit=True, repeats=2, jobs=jobs) for jobs in (1, 2))
     same = store.fingerprint(one) == store.fingerprint(two)
     checks.require("One job against two", "identical" if same else "different", same)
-    mixture = one.by_orbit.mixture
+    mixture = one.by_orbit.separation
     figure = f"{mixture.verdict}, separation {mixture.separation:.2f}"
     checks.require("tng100-native by orbit", figure, mixture.verdict != "untested")
 

@@ -1,4 +1,4 @@
-from .boundary.compare.run import Comparison as Comparison
+from .boundary.compare import Comparison as Comparison
 from .boundary.find import find_boundary as find_boundary
 from .boundary.labels import Labels as Labels
 from .boundary.result import BoundaryResult as BoundaryResult

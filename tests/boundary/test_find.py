@@ -9,9 +9,9 @@ from sklearn.metrics import roc_auc_score
 import outskirts
 from outskirts import InputError, Labels, find_boundary
 from outskirts.boundary.by_column.parts import nfw_concentration
-from outskirts.boundary.compare.run import compare_radii
-from outskirts.boundary.digest import Digest, MassBin
+from outskirts.boundary.compare import Compared, compare_radii
 from outskirts.boundary.network import transfer
+from outskirts.boundary.radii import MassBin
 from outskirts.io import store
 from tests.boundary.drawn import line, points
 from tests.planted_catalogue import describe, planted_tables
@@ -184,7 +184,7 @@ def test_a_suite_keeps_its_regions_apart(result):
 
 def test_radii_from_the_sky_are_overlaid_on_a_simulation(result):
     row = MassBin(14, 15, 14.4, 25, r0=1.2, r0_error=0.2, r_reach=2.1, r_reach_error=0.3)
-    sky = Digest("sky", False, "a survey", 0.05, ("u - r",), "by 3D radius", (row,))
+    sky = Compared("sky", False, "a survey", 0.05, ("u - r",), "by 3D radius", bins=(row,))
     both = compare_radii([result.digest(), sky])
     left, right = both.plot("radius_mass").axes
     np.testing.assert_allclose(

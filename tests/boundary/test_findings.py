@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from outskirts import Labels
-from outskirts.boundary.digest import MassBin
-from outskirts.boundary.radius.bins import Resampled
+from outskirts.boundary.radii import MassBin
+from outskirts.boundary.radius.resampled import Resampled
 from outskirts.boundary.study import findings
 from outskirts.boundary.study.grid import Job, Outcome
 

@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 from sklearn.linear_model import QuantileRegressor
 from sklearn.metrics import roc_auc_score
 
-from outskirts.boundary.by_orbit import mixture as by_orbit
+from outskirts.boundary.by_orbit import separation as by_orbit
 from outskirts.boundary.radius import bins, crossing, profiles
 from outskirts.boundary.radius.layout import (
     LOG_EDGES,

@@ -1,7 +1,5 @@
 """The figures of a `boundary` run."""
 
-import math
-
 import matplotlib
 import numpy as np
 from matplotlib.cm import ScalarMappable
@@ -10,11 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from outskirts.boundary import plots, published
-from outskirts.boundary.digest import PIVOT
+from outskirts.boundary.network.training import Training
+from outskirts.boundary.radii import PIVOT
 from outskirts.boundary.radius import overview
-from outskirts.boundary.radius.analysis import RadiusAnalysis
+from outskirts.boundary.radius.analysis import Analysis
 from outskirts.boundary.radius.layout import LOG_EDGES
-from outskirts.boundary.record import Training
+from outskirts.report.panels import legend_below, wrapped
 from outskirts.report.style import COLOURS, GREY, literal, panels
 from outskirts.simulations.simulation import Simulation
 
@@ -41,58 +40,34 @@ _AXES = {
 }
 
 
-def profiles(analysis: RadiusAnalysis) -> Figure:
-    figure, (axes,) = panels()
-    axes.axhline(0, color=GREY, linewidth=0.6)
-    for index, row in enumerate(analysis.radii.bins):
+def profiles(analysis: Analysis) -> Figure:
+    figure, (axes,) = plots.logit_panels([""], 0.03)
+    for index, row in enumerate(analysis.bins):
         if row.n_clusters >= plots.FEWEST_DRAWN:
-            name, colour = f"{plots.bin_name(row)} ({row.n_clusters:,})", plots.colour(index)
+            name, colour = f"{row.name} ({row.n_clusters:,})", plots.colour(index)
             plots.draw_profile(axes, analysis.profiles, index, color=colour, label=name)
-            axes.plot(
-                row.r0_stacked,
-                0,
-                "o",
-                color=colour,
-                markeredgecolor="white",
-                markersize=6,
-                zorder=3,
-            )
-    plots.radius_axis(axes)
-    axes.set(xlabel=plots.RADIUS, ylabel="Logit (field above 0)")
+            axes.plot(row.r0_stacked, 0, "o", color=colour, mec="white", markersize=6, zorder=3)
     if axes.get_legend_handles_labels()[0]:
         axes.legend(title=f"{plots.MASS} (clusters)", title_fontsize=8, loc="upper left")
     return figure
 
 
-def radius_against_mass(analysis: RadiusAnalysis, simulation: Simulation) -> Figure:
-    figure, (axes,) = panels()
-    bins = analysis.radii.bins
-    plots.draw_splashback(
-        axes, overview.splashback(bins, simulation.redshift, simulation.cosmology)
-    )
+def radius_against_mass(analysis: Analysis, simulation: Simulation) -> Figure:
+    figure, (axes,) = grid = panels(height=3.8)
+    bins = analysis.bins
+    plots.draw_models(axes, bins, simulation)
     plots.draw_radii(axes, bins, 0, behind=plots.SCATTER, label="$r_0$, median of clusters")
-    mass, stacked = plots.column(bins, "median_log_mass"), plots.column(bins, "r0_stacked")
-    error = plots.column(bins, "r0_stacked_error")
-    axes.errorbar(
-        mass + 0.04,
-        stacked,
-        error,
-        fmt="s",
-        color=COLOURS[1],
-        capsize=1.5,
-        linewidth=1,
-        label="$r_0$, stacked",
-    )
+    plots.draw_radii(axes, bins, 1, 0.04, "r0_stacked", ls="none", label="$r_0$, stacked")
     if np.isfinite(plots.column(bins, "r_reach")).any():
         plots.draw_radii(axes, bins, 2, -0.04, "r_reach", label=r"$r_\mathrm{reach}$")
-    axes.set(ylabel=plots.RADIUS, ylim=(0, 1.35 * axes.get_ylim()[1]))
-    axes.legend(ncols=2, loc="upper left")
+    axes.set(ylabel=plots.RADIUS, ylim=(0, None))
+    legend_below(*grid)
     return figure
 
 
-def power_law(analysis: RadiusAnalysis) -> Figure:
+def power_law(analysis: Analysis) -> Figure:
     figure, (axes,) = panels()
-    bins, fit, null = analysis.radii.bins, analysis.radii.fit, analysis.null
+    bins, fit, null = analysis.bins, analysis.fit, analysis.null
     mass = plots.column(bins, "median_log_mass")
     used = mass[np.isfinite(plots.column(bins, "r0"))]
     x = np.array([used.min() - 0.2, used.max() + 0.2])
@@ -103,7 +78,7 @@ def power_law(analysis: RadiusAnalysis) -> Figure:
         x, fixed, "--", color=COLOURS[1], label=rf"Slope 0.1: $\chi^2$ = {fit.fixed_chi2:.1f}"
     )
     axes.plot(mass, null.r0, "x", color=GREY, label="Shuffled logits")
-    plots.draw_radii(axes, bins, 0, linestyle="none", label="Measured")
+    plots.draw_radii(axes, bins, 0, ls="none", label="Measured")
     axes.set(yscale="log", ylabel=plots.R0)
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 1.2, 1.4, 1.6, 2, 2.5, 3, 4, 5, 6, 7, 8, 9)))
     axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
@@ -112,7 +87,7 @@ def power_law(analysis: RadiusAnalysis) -> Figure:
     return figure
 
 
-def logit_ranges(analysis: RadiusAnalysis) -> Figure:
+def logit_ranges(analysis: Analysis) -> Figure:
     figure, (axes,) = panels()
     colours = matplotlib.colormaps["viridis"]
     norm = BoundaryNorm(overview.LOGIT_EDGES, colours.N, extend="both")
@@ -123,12 +98,7 @@ def logit_ranges(analysis: RadiusAnalysis) -> Figure:
         if counts.sum() >= 30:
             bold = index in (0, n_ranges // 2, n_ranges - 1)
             line = {"linewidth": 2, "zorder": 3} if bold else {"linewidth": 0.6, "alpha": 0.55}
-            axes.plot(
-                radius,
-                counts / counts.sum(),
-                color=colours(index / (n_ranges - 1)),
-                **line,
-            )
+            axes.plot(radius, counts / counts.sum(), color=colours(index / (n_ranges - 1)), **line)
     plots.radius_axis(axes)
     axes.set(xlabel=plots.RADIUS, ylabel="Share of the logit range per 0.2 dex", ylim=(0, None))
     bar = figure.colorbar(ScalarMappable(norm, colours), ax=axes, label="Logit")
@@ -137,13 +107,12 @@ def logit_ranges(analysis: RadiusAnalysis) -> Figure:
     return figure
 
 
-def properties(analysis: RadiusAnalysis) -> Figure:
+def properties(analysis: Analysis) -> Figure:
     maps, rings = analysis.properties, 10**LOG_EDGES
     radius = np.sqrt(rings[1:] * rings[:-1])
-    columns = min(3, len(maps))
-    figure, grid = panels(math.ceil(len(maps) / columns), columns, height=1.9)
+    figure, grid = wrapped(len(maps), 3, plots.RADIUS, height=1.9)
     norm = LogNorm(1, max(2, *(each.counts.max() for each in maps.values())))
-    for axes, (name, each) in zip(grid, maps.items(), strict=False):
+    for axes, (name, each) in zip(grid, maps.items(), strict=True):
         label, factor = _AXES.get(name, (literal(name), 1))
         edges, lines = each.edges * factor, each.percentiles * factor
         if each.logarithmic:
@@ -156,34 +125,22 @@ def properties(analysis: RadiusAnalysis) -> Figure:
         axes.plot(radius, lines[[0, 2]].T, "--", color=COLOURS[1], linewidth=0.7)
         plots.radius_axis(axes)
         axes.set_ylabel(label, fontsize=9)
-    for axes in grid[len(maps) - columns : len(maps)]:
-        axes.set_xlabel(plots.RADIUS)
-    for axes in grid[len(maps) :]:
-        axes.set_axis_off()
     figure.colorbar(mesh, ax=grid.tolist(), label="Galaxies", aspect=40, pad=0.015)
     return figure
 
 
 def training_curves(training: Training) -> Figure:
     figure, (axes,) = panels()
-    for number, member in enumerate(training.members):
-        network = member.network
-        epochs = np.arange(1, len(network.validation_loss) + 1)
-        for index, (name, loss) in enumerate(
-            {"Training": network.training_loss, "Validation": network.validation_loss}.items()
-        ):
-            axes.plot(
-                epochs,
-                loss,
-                color=COLOURS[index],
-                linewidth=0.7,
-                alpha=0.7,
-                label=None if number else name,
-            )
-        best = np.argmin(network.validation_loss)
-        axes.plot(
-            epochs[best], network.validation_loss[best], "k.", label=None if number else "Kept"
+    for network in (member.network for member in training.members):
+        epochs, best = (
+            np.arange(1, len(network.validation_loss) + 1),
+            network.validation_loss.argmin(),
         )
+        for colour, loss in zip(
+            COLOURS, (network.training_loss, network.validation_loss), strict=False
+        ):
+            axes.plot(epochs, loss, color=colour, linewidth=0.7, alpha=0.7)
+        axes.plot(epochs[best], network.validation_loss[best], "k.")
     axes.set(xlabel="Epoch", ylabel="Weighted cross-entropy", ylim=(0, None))
-    axes.legend()
+    axes.legend(["Training", "Validation", "Kept"])
     return figure

@@ -1,22 +1,21 @@
 """The transition radius of one catalogue."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 import numpy as np
 
 from outskirts.boundary.by_column.parts import bare, divide, measure_parts
 from outskirts.boundary.by_orbit.classes import orbit_classes
-from outskirts.boundary.by_orbit.mixture import split_by_orbit
+from outskirts.boundary.by_orbit.separation import split_by_orbit
 from outskirts.boundary.features import expand
 from outskirts.boundary.labels import Labels, assign
 from outskirts.boundary.network import ensemble, transfer
-from outskirts.boundary.network.fitting import Recipe
+from outskirts.boundary.network.fitting import Recipe, recipe_cautions
+from outskirts.boundary.network.training import train
 from outskirts.boundary.radius.analysis import analyse
 from outskirts.boundary.radius.layout import MASS_BINS, Layout, mass_edges
-from outskirts.boundary.record import Data, train
 from outskirts.boundary.result import BoundaryResult
-from outskirts.boundary.sample import Sample, lay_out, match
+from outskirts.boundary.sample import Data, Sample, lay_out, match
 from outskirts.core.errors import check_seed, require
 from outskirts.core.progress import log
 from outskirts.io.folder import PathLike
@@ -97,10 +96,11 @@ def find_boundary(
     3
     """
     selection = selection or Selection()
-    check_settings(recipe, seed)
+    check_seed(seed)
     mass_bins = mass_edges(mass_bins, selection.min_cluster_mass)
     require(bin_by or bin_edges is None, "`bin_edges` are those of a column: name it in `bin_by`.")
     earlier = model if isinstance(model, BoundaryResult | None) else BoundaryResult.load(model)
+    cautions = recipe_cautions(earlier.training.recipe if earlier else recipe)
     names = expand(features or "primary")
     if earlier:
         given, names = names, earlier.training.features
@@ -129,12 +129,13 @@ def find_boundary(
     logits, held_out = ensemble.predict(training.members, sample.features, known)
     log.info("Measuring radii and their errors")
     layout = lay_out(sample, mass_bins, seed)
-    veto, cautions = None, list(orbits.cautions if orbits else ())
+    veto = None
+    cautions += orbits.cautions if orbits else ()
     if not training.knows(sample.features):
         veto, caution = _check_transfer(sample, layout, logits, classes, fixed_zero)
         cautions += filter(None, [caution, *training.mismatches(sample.features)])
     analysis = analyse(sample, layout, classes, logits, held_out, seed, veto)
-    veto, radii = veto or analysis.scores.veto, analysis.radii
+    veto = veto or analysis.scores.veto
     settings = {
         "features": names,
         "labels": labels,
@@ -151,20 +152,14 @@ def find_boundary(
         provenance=provenance(
             settings, seed, (opened.simulation, opened.galaxies, opened.clusters)
         ),
-        data=Data.of(sample.catalogue, training.recipe, *cautions),
+        data=Data.of(sample.catalogue, *cautions),
         labels=labels,
         training=training,
         applied=earlier is not None,
         analysis=analysis,
-        by_orbit=split_by_orbit(sample, layout, logits, radii, orbits, seed) if orbits else None,
+        by_orbit=split_by_orbit(sample, layout, logits, analysis, orbits, seed) if orbits else None,
         by_column=measure_parts(sample, layout, logits, division, veto, seed) if division else None,
     )
-
-
-def check_settings(recipe: str, seed: int) -> None:
-    """Refuse what `find_boundary` and `run_study` both cannot use, before any long work."""
-    require(recipe in get_args(Recipe), f"Unknown recipe {recipe!r}. Choose converged or paper.")
-    check_seed(seed)
 
 
 def _default_labels(earlier: BoundaryResult | None, source: Source) -> Labels:

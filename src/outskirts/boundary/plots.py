@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, NullFormatter
 
 from outskirts.boundary import published
-from outskirts.boundary.digest import MassBin, PowerLaw, Profiles
-from outskirts.boundary.radius.overview import Splashback
-from outskirts.boundary.record import Data
+from outskirts.boundary.radii import MassBin, PowerLaw, Profiles
+from outskirts.boundary.radius.overview import Splashback, splashback
+from outskirts.boundary.sample import Data
 from outskirts.report.page import Grid, Section, cuts_grid, number, with_error
+from outskirts.report.panels import wrapped
 from outskirts.report.style import COLOURS, GREY, literal
 from outskirts.simulations.simulation import Simulation
 
@@ -38,10 +38,6 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def bin_name(row: MassBin) -> str:
-    return f"{row.log_mass_low:g}–{row.log_mass_high:g}"
-
-
 def where(simulation: Simulation) -> str:
     return f"{simulation.name} at z = {simulation.redshift:z.2f}"
 
@@ -57,16 +53,39 @@ def radius_axis(axes: Axes, low: float = 0.03, high: float = 15) -> None:
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 
+def series_style(index: int) -> dict[str, Any]:
+    """The colour, marker and line of one of several series."""
+    laps, place = divmod(index, len(MARKERS))
+    return {"color": colour(index), "marker": MARKERS[place], "lw": 1, "ls": "--" if laps else "-"}
+
+
+def band(axes: Axes, x: Any, low: np.ndarray, high: np.ndarray, colour: str) -> None:
+    axes.fill_between(x, low, high, color=colour, alpha=0.15, linewidth=0)
+
+
+def logit_panels(
+    titles: Sequence[str], low: float = 0.07, high: float = 15
+) -> tuple[Figure, np.ndarray]:
+    """Empty panels of logit against radius."""
+    height = 3.4 if len(titles) == 1 else 2.6
+    figure, grid = wrapped(len(titles), 4, RADIUS, height=height, sharey=True)
+    for axes, title in zip(grid, titles, strict=True):
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        axes.set_title(title)
+        radius_axis(axes, low, high)
+    grid[0].set_ylabel("Logit (field above 0)")
+    return figure, grid
+
+
 def draw_profile(
-    axes: Axes, profiles: Profiles, index: int, band: bool = True, **line: Any
+    axes: Axes, profiles: Profiles, index: int, scatter: bool = True, **line: Any
 ) -> None:
     """One mass bin's stacked logit, with the 16-84% range of its clusters."""
     shown = profiles.n_clusters[index] >= FEWEST_DRAWN
     radius = 10 ** profiles.log_radius[shown]
     axes.plot(radius, profiles.median[index, shown], **line)
-    if band:
-        low, high = profiles.p16[index, shown], profiles.p84[index, shown]
-        axes.fill_between(radius, low, high, color=line["color"], alpha=0.14, linewidth=0)
+    if scatter:
+        band(axes, radius, profiles.p16[index, shown], profiles.p84[index, shown], line["color"])
 
 
 def draw_radii(
@@ -83,13 +102,8 @@ def draw_radii(
     if behind:
         low, high = (column(bins, name) for name in behind)
         axes.vlines(mass, low, high, color=colour(index), alpha=0.22, linewidth=5)
-    style: dict[str, Any] = {
-        "color": colour(index),
-        "marker": MARKERS[index % len(MARKERS)],
-        "linewidth": 1,
-    }
     value, error = column(bins, radius), column(bins, f"{radius}_error")
-    axes.errorbar(mass, value, error, capsize=1.5, **(style | line))
+    axes.errorbar(mass, value, error, capsize=1.5, **(series_style(index) | line))
     axes.set(xlabel=MASS, ylabel=REACH if radius == "r_reach" else R0)
 
 
@@ -97,11 +111,9 @@ def draw_several(grid: np.ndarray, runs: Mapping[str, Sequence[MassBin]]) -> Non
     """r0 of each named set of bins in the first panel, and r_reach in any second."""
     for index, (name, bins) in enumerate(runs.items()):
         shift = 0.03 * (index - (len(runs) - 1) / 2)
-        dashes = "-" if index < len(MARKERS) else "--"
-        line: dict[str, Any] = {"label": literal(name), "linestyle": dashes}
-        draw_radii(grid[0], bins, index, shift, behind=("r0_low", "r0_high"), **line)
+        draw_radii(grid[0], bins, index, shift, behind=("r0_low", "r0_high"), label=literal(name))
         for axes in grid[1:]:
-            draw_radii(axes, bins, index, shift, radius="r_reach", **line)
+            draw_radii(axes, bins, index, shift, radius="r_reach")
 
 
 def draw_splashback(axes: Axes, curves: Splashback) -> None:
@@ -110,24 +122,16 @@ def draw_splashback(axes: Axes, curves: Splashback) -> None:
         axes.plot(curves.log_mass, ratio, dashes, color=GREY, label=rf"$R_\mathrm{{sp}}$, {source}")
 
 
-def legend_below(figure: Figure, grid: np.ndarray, title: str | None = None) -> None:
-    """One legend for all panels."""
-    entries: dict[str, Artist] = {}
-    for axes in grid.flat:
-        handles, labels = axes.get_legend_handles_labels()
-        entries.update(zip(labels, handles, strict=True))
-    if entries:
-        place: dict[str, Any] = {"ncols": 5 if figure.get_figwidth() > 5 else 3, "title": title}
-        figure.legend(
-            entries.values(), entries, loc="outside lower center", title_fontsize=8, **place
-        )
+def draw_models(axes: Axes, bins: Sequence[MassBin], simulation: Simulation) -> None:
+    """The two models of the splashback radius, across these mass bins."""
+    draw_splashback(axes, splashback(bins, simulation.redshift, simulation.cosmology))
 
 
 def radii_grid(bins: Sequence[MassBin], caption: str = "") -> Grid:
     """The headline table."""
     rows = [
         [
-            bin_name(row),
+            row.name,
             f"{row.n_clusters:,}",
             with_error(row.r0, row.r0_error),
             span(row.r0_low, row.r0_high),
@@ -156,8 +160,8 @@ def dashes(runs: Mapping[str, Sequence[MassBin]]) -> list[str]:
 
 def r0_cell(row: MassBin) -> str:
     """r0 with its error, and in brackets r0_low and r0_high."""
-    band = f" ({span(row.r0_low, row.r0_high)})" if row.r0_low > 0 or row.r0_high > 0 else ""
-    return with_error(row.r0, row.r0_error) + (band if row.r0 > 0 else "")
+    ends = f" ({span(row.r0_low, row.r0_high)})" if row.r0_low > 0 or row.r0_high > 0 else ""
+    return with_error(row.r0, row.r0_error) + (ends if row.r0 > 0 else "")
 
 
 def slope_cells(fit: PowerLaw) -> list[str]:
@@ -166,21 +170,12 @@ def slope_cells(fit: PowerLaw) -> list[str]:
     return [with_error(*each) for each in slopes]
 
 
-def outdated(fit: PowerLaw) -> list[str]:
-    """A caution for a result that Outskirts 1.0 stored."""
-    text = (
-        "Outskirts 1.0 measured this. It gave no r0_low, r0_high or r_reach, its slope depends on "
-        "the mass bins, and its test of the scatter mixes masses. Measure it again."
-    )
-    return [text] if fit.through_bins else []
-
-
 def unmeasured(bins: Sequence[MassBin]) -> list[str]:
     """Why the table has gaps."""
     reasons = {row.reason for row in bins}
     if len(reasons) == 1 and bins[0].reason:
         return [f"Not measured: {bins[0].reason}."]
-    return [f"Dashes at {bin_name(row)}: {row.reason}." for row in bins if row.reason]
+    return [f"Dashes at {row.name}: {row.reason}." for row in bins if row.reason]
 
 
 def span(low: float, high: float) -> str:
@@ -190,16 +185,9 @@ def span(low: float, high: float) -> str:
 def label_counts_beside_paper(data: Data, counts: dict[str, tuple[int, int]]) -> list[Grid]:
     """On the paper's own snapshot, its label counts beside ours."""
     rows = [
-        [
-            scheme,
-            *(
-                f"{n:,}"
-                for pair in zip(ours, published.LABEL_COUNTS[scheme], strict=True)
-                for n in pair
-            ),
-        ]
-        for scheme, ours in counts.items()
-        if published.is_their_snapshot(data.simulation) and scheme in published.LABEL_COUNTS
+        [scheme, *(f"{n:,}" for n in (ours[0], theirs[0], ours[1], theirs[1]))]
+        for scheme, theirs in published.LABEL_COUNTS.items()
+        if published.is_their_snapshot(data.simulation) and (ours := counts.get(scheme))
     ]
     header = ["Labels", "Cluster", "In the paper", "Field", "In the paper"]
     caption = "Labelled galaxies, beside section 2.4 of Hao et al. (thresholds 0.5 and 5)."

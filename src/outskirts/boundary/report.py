@@ -1,81 +1,66 @@
 """The report of a `boundary` run."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from outskirts.boundary import figures, plots, published
-from outskirts.boundary.by_column.parts import ByColumn
 from outskirts.boundary.by_column.report import column_answer, column_section
-from outskirts.boundary.by_orbit.mixture import ByOrbit
 from outskirts.boundary.by_orbit.report import orbit_section, orbit_verdict
 from outskirts.boundary.features import SETS
 from outskirts.boundary.labels import Labels
-from outskirts.boundary.radius.analysis import RadiusAnalysis
+from outskirts.boundary.radius.analysis import Analysis
 from outskirts.boundary.radius.null import SHUFFLES
-from outskirts.boundary.record import Data, Training
-from outskirts.report.page import (
-    Block,
-    Caution,
-    Chart,
-    Grid,
-    Page,
-    Section,
-    number,
-    with_error,
-)
+from outskirts.report.page import Block, Caution, Chart, Grid, Page, Section, number, with_error
+
+if TYPE_CHECKING:
+    from outskirts.boundary.result import BoundaryResult
 
 _SIGNIFICANT = 0.05
 
 
-def boundary_page(
-    data: Data,
-    labels: Labels,
-    training: Training,
-    applied: bool,
-    analysis: RadiusAnalysis,
-    by_orbit: ByOrbit | None,
-    by_column: ByColumn | None,
-) -> Page:
+def boundary_page(run: "BoundaryResult") -> Page:
     """The answer, then the paper's figures, the tests, the training and the cuts."""
+    data, training, analysis = run.data, run.training, run.analysis
+    by_orbit, by_column = run.by_orbit, run.by_column
     one_split = len(training.members) == 1
     errors = (
         "resample clusters, and leave out the error from split and seed"
         if one_split
         else "include resampling of clusters and the spread between splits and seeds"
     )
-    bins = analysis.radii.bins
+    bins = analysis.bins
     answer: list[str | Grid | Caution] = [
         _headline(training.labels, analysis),
         plots.radii_grid(bins, f"The errors {errors}."),
         *plots.unmeasured(bins),
-        _basis(data, training, applied, analysis),
+        _basis(run),
         *(column_answer(by_column) if by_column else []),
         *([orbit_verdict(by_orbit)] if by_orbit else []),
-        *plots.label_counts_beside_paper(data, {labels.scheme: analysis.label_counts}),
-        *map(Caution, (*data.cautions, *plots.outdated(analysis.radii.fit))),
+        *plots.label_counts_beside_paper(data, {run.labels.scheme: analysis.label_counts}),
+        *(Caution(text) for text in (*data.cautions, analysis.fit.caution) if text),
     ]
     sections = [
-        Section("The transition", _transition(data, analysis)),
+        Section("The transition", _transition(run)),
         Section("Slope and scatter, against chance", null_blocks(analysis)),
         *([column_section(by_column)] if by_column else []),
         *([orbit_section(by_orbit, bins, training.features)] if by_orbit else []),
-        Section("Beside the paper", _paper(training, analysis)),
+        Section("Beside the paper", _paper(run)),
         Section("The galaxies", galaxy_blocks(analysis)),
-        Section("Training", _training(labels, training, applied, analysis)),
+        Section("Training", _training(run)),
         plots.data_section(data),
     ]
-    mock = data.simulation.mock or training.simulation.mock
-    return Page(f"Transition radius in {plots.where(data.simulation)}", answer, sections, mock)
+    return Page(f"Transition radius in {plots.where(data.simulation)}", answer, sections, run.mock)
 
 
-def _headline(labels: Labels, analysis: RadiusAnalysis) -> str:
-    fit = analysis.radii.fit
-    rows = [row for row in analysis.radii.bins if np.isfinite(row.r0)]
+def _headline(labels: Labels, analysis: Analysis) -> str:
+    fit = analysis.fit
+    rows = [row for row in analysis.bins if np.isfinite(row.r0)]
     if not rows:
         return "No transition radius could be measured."
     ends = [
-        f"{plots.r0_cell(row)} R200m around clusters of log M200m = {plots.bin_name(row)}"
+        f"{plots.r0_cell(row)} R200m around clusters of log M200m = {row.name}"
         for row in rows[:1] + rows[1:][-1:]
     ]
     text = (
@@ -93,8 +78,9 @@ def _headline(labels: Labels, analysis: RadiusAnalysis) -> str:
     return f"{text} That of r_reach is {reach_slope}." if np.isfinite(fit.reach_slope) else text
 
 
-def _basis(data: Data, training: Training, applied: bool, analysis: RadiusAnalysis) -> str:
-    origin = f"trained on {plots.where(training.simulation)} " if applied else ""
+def _basis(run: "BoundaryResult") -> str:
+    data, training, analysis = run.data, run.training, run.analysis
+    origin = f"trained on {plots.where(training.simulation)} " if run.applied else ""
     unbinned = f" ({analysis.n_unbinned:,} in no mass bin)" if analysis.n_unbinned else ""
     scores = analysis.scores
     return (
@@ -104,7 +90,7 @@ def _basis(data: Data, training: Training, applied: bool, analysis: RadiusAnalys
     )
 
 
-def profile_chart(analysis: RadiusAnalysis) -> Chart:
+def profile_chart(analysis: Analysis) -> Chart:
     """The paper's Figure 3."""
     caption = (
         "Logit against distance from the nearest cluster (the paper's Figure 3). Lines are the "
@@ -114,10 +100,11 @@ def profile_chart(analysis: RadiusAnalysis) -> Chart:
     return Chart("profiles", partial(figures.profiles, analysis), caption)
 
 
-def _transition(data: Data, analysis: RadiusAnalysis) -> list[Block]:
+def _transition(run: "BoundaryResult") -> list[Block]:
+    data, analysis = run.data, run.analysis
     rows = [
-        [plots.bin_name(row), plots.r0_cell(row), with_error(row.r0_stacked, row.r0_stacked_error)]
-        for row in analysis.radii.bins
+        [row.name, plots.r0_cell(row), with_error(row.r0_stacked, row.r0_stacked_error)]
+        for row in analysis.bins
     ]
     return [
         profile_chart(analysis),
@@ -137,40 +124,31 @@ def _transition(data: Data, analysis: RadiusAnalysis) -> list[Block]:
     ]
 
 
-def null_blocks(analysis: RadiusAnalysis) -> list[Block]:
+def null_blocks(analysis: Analysis) -> list[Block]:
     """The null tests, and the left panel of the paper's Figure 7."""
-    fit, null = analysis.radii.fit, analysis.null
+    fit, null = analysis.fit, analysis.null
     rows = [
-        [
-            plots.bin_name(row),
-            plots.span(row.r0_p16, row.r0_p84),
-            plots.span(null.r0_p16[i], null.r0_p84[i]),
-            number(null.p_scatter[i], 3),
-        ]
-        for i, row in enumerate(analysis.radii.bins)
+        [row.name, plots.span(row.r0_p16, row.r0_p84), plots.span(low, high), number(p, 3)]
+        for row, low, high, p in zip(
+            analysis.bins, null.r0_p16, null.r0_p84, null.p_scatter, strict=True
+        )
         if np.isfinite(row.r0)
     ]
     if not rows:
         return ["There is no radius to test."]
     wider = [
-        plots.bin_name(b)
-        for b, p in zip(analysis.radii.bins, null.p_scatter, strict=True)
-        if p <= _SIGNIFICANT
+        b.name for b, p in zip(analysis.bins, null.p_scatter, strict=True) if p <= _SIGNIFICANT
     ]
+    where = f"at log M200m = {', '.join(wider)}" if wider else "in no mass bin: it may all be noise"
     blocks: list[Block] = [
         f"A cluster has few galaxies, so its radius is noisy even if all clusters are alike. The "
         f"null test shuffles the logits {SHUFFLES} times among galaxies at the same r/R200m. The "
-        "measured scatter is wider than the shuffled one "
-        + (
-            f"at log M200m = {', '.join(wider)}."
-            if wider
-            else "in no mass bin: it may all be noise."
-        ),
+        f"measured scatter is wider than the shuffled one {where}.",
         Grid(
             ["log M200m", "16–84% of clusters", "Shuffled", "p of the width"],
             rows,
-            "p is the chance that a shuffle scatters as widely in log r as the data."
-            + ("" if fit.through_bins else " These shuffles mix only clusters of like mass."),
+            "p is the chance that a shuffle scatters as widely in log r as the data. These "
+            "shuffles mix only clusters of like mass.",
         ),
     ]
     if np.isfinite(fit.slope):
@@ -182,25 +160,25 @@ def null_blocks(analysis: RadiusAnalysis) -> list[Block]:
             Chart(
                 "power_law",
                 partial(figures.power_law, analysis),
-                f"Power laws fitted to {'the bins' if fit.through_bins else 'single clusters'}, "
-                "with the slope free and fixed at the paper's 0.1 (Figure 7). Each χ² is of the "
-                f"{fit.n_bins} mass bins shown.",
+                "Power laws with the slope free and fixed at the paper's 0.1 (Figure 7). Each χ² "
+                f"is of the {fit.n_bins} mass bins shown.",
             ),
         ]
     return blocks
 
 
-def _paper(training: Training, analysis: RadiusAnalysis) -> list[Block]:
+def _paper(run: "BoundaryResult") -> list[Block]:
+    training, analysis = run.training, run.analysis
     rows = [
         [
-            f"r0 at {plots.bin_name(row)}",
+            f"r0 at {row.name}",
             plots.r0_cell(row),
             number(first if np.isfinite(row.r0) else None),
             published.RADII.get(row.log_mass_low, "not stated"),
         ]
-        for row, first in zip(analysis.radii.bins, analysis.first_crossings, strict=True)
+        for row, first in zip(analysis.bins, analysis.first_crossings, strict=True)
     ]
-    fit = analysis.radii.fit
+    fit = analysis.fit
     rows.append(["Slope", with_error(fit.slope, fit.slope_error), "", number(published.SLOPE)])
     for name, (auroc, _) in published.SCORES.items():
         if set(SETS[name]) == set(training.features):
@@ -214,7 +192,7 @@ def _paper(training: Training, analysis: RadiusAnalysis) -> list[Block]:
     ]
 
 
-def galaxy_blocks(analysis: RadiusAnalysis) -> list[Block]:
+def galaxy_blocks(analysis: Analysis) -> list[Block]:
     """The paper's Figures 1 and 6."""
     ranges = Chart(
         "logit_ranges",
@@ -233,9 +211,8 @@ def galaxy_blocks(analysis: RadiusAnalysis) -> list[Block]:
     return [maps, ranges] if analysis.properties else [ranges]
 
 
-def _training(
-    labels: Labels, training: Training, applied: bool, analysis: RadiusAnalysis
-) -> list[Block]:
+def _training(run: "BoundaryResult") -> list[Block]:
+    labels, training, analysis = run.labels, run.training, run.analysis
     epochs = [len(member.network.validation_loss) for member in training.members]
     n_cluster, n_field = analysis.label_counts
     rows = [
@@ -245,7 +222,7 @@ def _training(
         ["Median epochs", f"{np.median(epochs):.0f}"],
         ["AUROC of each repeat", ", ".join(number(value, 3) for value in analysis.repeat_aurocs)],
     ]
-    if applied:
+    if run.applied:
         origin = f"{plots.where(training.simulation)}, with labels {training.labels}."
         rows.append(["Trained on", " ".join([origin, *training.notes])])
     caption = "Each network's loss without dropout, on its training and validation clusters."

@@ -1,7 +1,6 @@
 """The result of `find_boundary`: its tables, its summary and its page."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,20 @@ from astropy.table import Table
 from scipy.special import expit
 
 from outskirts.boundary.by_column.parts import ByColumn
-from outskirts.boundary.by_orbit.mixture import NAMES, ByOrbit
-from outskirts.boundary.digest import Digest, MassBin, Profiles
+from outskirts.boundary.by_orbit.separation import NAMES, ByOrbit
+from outskirts.boundary.compare import Compared
 from outskirts.boundary.labels import Labels
-from outskirts.boundary.radius.analysis import RadiusAnalysis
-from outskirts.boundary.record import Data, Training
+from outskirts.boundary.network.training import Training
+from outskirts.boundary.radii import Profiles, Radii
+from outskirts.boundary.radius.analysis import Analysis
 from outskirts.boundary.report import boundary_page
+from outskirts.boundary.sample import Data
 from outskirts.io import store
 from outskirts.report.page import Page
 from outskirts.report.result import Result
 
 _NULL_REASON = "a value is null where the measurement that it tests is"
+_NO_SCORES = "the held-out galaxies lack one of the two classes"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -35,7 +37,7 @@ class BoundaryResult(Result):
     labels: Labels
     training: Training
     applied: bool  # the networks come from an earlier run
-    analysis: RadiusAnalysis
+    analysis: Analysis
     by_orbit: ByOrbit | None
     by_column: ByColumn | None = None
 
@@ -49,10 +51,9 @@ class BoundaryResult(Result):
         galaxies.add_column(expit(galaxies["logit"]), name="p_field", index=4)
         galaxies["label"].description = "0 cluster, 1 field, -1 unlabelled"
         labels = {"labels": str(self.training.labels)}
-        bins = [row.cells() | labels for row in analysis.radii.bins]
         tables = {
             "galaxies": galaxies,
-            "bins": Table(bins),
+            "bins": Table([row.cells() | labels for row in analysis.bins]),
             "clusters": Table(analysis.clusters, units={"m200m": "Msun", "r200m": "Mpc"}),
             "profiles": self._profile_table({"all": analysis.profiles}),
         }
@@ -70,40 +71,23 @@ class BoundaryResult(Result):
         return tables
 
     def page(self) -> Page:
-        return boundary_page(
-            self.data,
-            self.labels,
-            self.training,
-            self.applied,
-            self.analysis,
-            self.by_orbit,
-            self.by_column,
-        )
+        return boundary_page(self)
 
-    def digest(self, name: str | None = None) -> Digest:
+    def digest(self, name: str | None = None) -> Compared:
         """What a comparison needs, under this name or else the simulation's."""
-        simulation, training, analysis = self.data.simulation, self.training, self.analysis
-        return Digest(
-            name=name or simulation.name,
-            mock=self.mock,
-            source=simulation.name,
-            redshift=simulation.redshift,
-            features=training.features,
-            labels=str(training.labels),
-            bins=analysis.radii.bins,
-            fit=analysis.radii.fit,
-            profiles=analysis.profiles,
-            auroc=analysis.scores.auroc,
-            cautions=self.data.cautions,
+        simulation, training = self.data.simulation, self.training
+        about = name or simulation.name, self.mock, simulation.name, simulation.redshift
+        return Compared(
+            *(*about, training.features, str(training.labels), self.data.cautions),
             selection=self.provenance.settings["selection"],
             recipe=training.recipe,
             trained_on=training.simulation.name if self.applied else None,
+            **{each.name: getattr(self.analysis, each.name) for each in fields(Radii)},
         )
 
     def _profile_table(self, stacks: dict[str, Profiles]) -> Table:
-        bins = self.analysis.radii.bins
         rows = [
-            [name, bins[i].log_mass_low, bins[i].log_mass_high, 10 ** stack.log_radius[k]]
+            [name, *self.analysis.bins[i].edges.values(), 10 ** stack.log_radius[k]]
             + [x[i, k] for x in (stack.n_clusters, stack.median, stack.p16, stack.p84)]
             for name, stack in stacks.items()
             for i, k in np.argwhere(stack.n_clusters)
@@ -112,8 +96,7 @@ class BoundaryResult(Result):
         return Table(rows=rows, names=[*where, "n_clusters", "logit", "logit_p16", "logit_p84"])
 
     def _numbers(self) -> dict[str, Any]:
-        analysis, fit = self.analysis, self.analysis.radii.fit
-        no_scores = "the held-out galaxies lack one of the two classes"
+        analysis = self.analysis
         return {
             **store.to_plain(self.data),
             "features": self.training.features,
@@ -122,37 +105,10 @@ class BoundaryResult(Result):
             "n_labelled_cluster": analysis.label_counts[0],
             "n_labelled_field": analysis.label_counts[1],
             "n_clusters_in_no_bin": analysis.n_unbinned,
-            **vars(analysis.scores),
-            "auroc_reason": no_scores if np.isnan(analysis.scores.auroc) else None,
-            "slope": fit.slope,
-            "slope_error": fit.slope_error,
-            "reach_slope": fit.reach_slope,
-            "reach_slope_error": fit.reach_slope_error,
-            "slope_reason": fit.reason,
-            "bins": store.to_plain(analysis.radii.bins),
-            "power_law": vars(fit) | {"reason": fit.reason},
+            **analysis.numbers(),
+            "auroc_reason": _NO_SCORES if np.isnan(analysis.scores.auroc) else None,
+            "power_law": dict(vars(analysis.fit)),
             "null_test": vars(analysis.null) | {"reason": _NULL_REASON},
             **({"by_column": store.to_plain(self.by_column)} if self.by_column else {}),
-            **(
-                {"by_orbit": _orbit_numbers(self.by_orbit, analysis.radii.bins)}
-                if self.by_orbit
-                else {}
-            ),
+            **({"by_orbit": self.by_orbit.numbers(analysis.bins)} if self.by_orbit else {}),
         }
-
-
-def _orbit_numbers(found: ByOrbit, bins: Sequence[MassBin]) -> dict[str, Any]:
-    classes = {
-        name: {
-            "n_galaxies": each.n_galaxies,
-            "bins": [
-                {"log_mass_low": row.log_mass_low, "log_mass_high": row.log_mass_high}
-                | {"r0_stacked": each.crossing[i], "r0_stacked_error": each.crossing_error[i]}
-                | {"reason": each.reason[i]}
-                for i, row in enumerate(bins)
-            ],
-        }
-        for name, each in found.classes.items()
-    }
-    mixture = {name: value for name, value in vars(found.mixture).items() if "logit" not in name}
-    return {"source": found.source, "n_unknown": found.n_unknown, **classes, **mixture}

@@ -13,10 +13,11 @@ from outskirts.boundary.radius.layout import (
     bin_clusters,
     without_thin_top,
 )
-from outskirts.core.cuts import Columns, apply_cuts, take
+from outskirts.core.cuts import Columns, Cut, apply_cuts, take
 from outskirts.core.errors import require
 from outskirts.core.progress import log
 from outskirts.simulations.catalogue import CENTRAL, NO_VALUE, Catalogue
+from outskirts.simulations.simulation import Simulation
 
 FEW_FAR = 0.25
 SOME_LOST, TOO_MANY_LOST = 0.02, 0.05
@@ -41,6 +42,24 @@ class Sample:
         return simulation.cosmology.radius(self.m200m, simulation.redshift, "200m")
 
 
+@dataclass(frozen=True)
+class Data:
+    """What a result keeps of its catalogue: all but the columns."""
+
+    simulation: Simulation
+    n_galaxies: int
+    n_clusters: int
+    cuts: tuple[Cut, ...]
+    notes: tuple[str, ...]
+    cautions: tuple[str, ...]
+
+    @classmethod
+    def of(cls, catalogue: Catalogue, *more_cautions: str) -> "Data":
+        sizes = len(catalogue.galaxies["id"]), len(catalogue.clusters["id"])
+        cautions = (*catalogue.cautions, *more_cautions)
+        return cls(catalogue.simulation, *sizes, catalogue.cuts, catalogue.notes, cautions)
+
+
 def match(catalogue: Catalogue, names: Sequence[str]) -> Sample:
     """Compute the features, drop the galaxies that lack one, and find the nearest clusters."""
     for objects, columns in (("subhaloes", catalogue.galaxies), ("haloes", catalogue.clusters)):
@@ -55,9 +74,7 @@ def match(catalogue: Catalogue, names: Sequence[str]) -> Sample:
     keep, cuts = apply_cuts("subhaloes", tests)
     cuts = tuple(cut for cut in cuts if cut.removed)
     catalogue = replace(
-        catalogue,
-        galaxies=take(catalogue.galaxies, keep),
-        cuts=catalogue.cuts + cuts,
+        catalogue, galaxies=take(catalogue.galaxies, keep), cuts=catalogue.cuts + cuts
     )
     cautions = catalogue.cautions + _losses(catalogue)
     simulation = catalogue.simulation

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from outskirts.boundary.compare.run import Comparison, compare_radii
+from outskirts.boundary.compare import Comparison, compare_radii
 from outskirts.core.errors import require
 from outskirts.io.folder import PathLike
 from outskirts.membership.scoring.compare import ClassifierComparison, compare_classifiers

@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from outskirts.boundary import features
-from outskirts.boundary.digest import MassBin
+from outskirts.boundary.radii import MassBin
 from outskirts.boundary.radius import bins
 from outskirts.boundary.radius.layout import Layout, arrange, bin_clusters
+from outskirts.boundary.radius.resampled import Resampled
 from outskirts.boundary.sample import Sample
 from outskirts.core.errors import require
 from outskirts.core.quantities import values_of
@@ -111,7 +112,7 @@ def measure_parts(
         trend = bins.slopes(mass, splits, np.ones((len(mass), 1), np.uint8))
         return bins.slopes(x, splits - trend * (mass - mass.mean()), counts)
 
-    slope = bins.Resampled.of(estimate, logits, layout.bins.all_counts)
+    slope = Resampled.of(estimate, logits, layout.bins.all_counts)
     value, error = float(slope.value[0]), float(slope.error[0])
     reason = "too few clusters have a transition" if np.isnan(value) else None
     return replace(found, slope=value, slope_error=error, slope_reason=reason)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outskirts.boundary.by_orbit.mixture import INFALLING, ORBITING, UNKNOWN, OrbitClasses
+from outskirts.boundary.by_orbit.separation import INFALLING, ORBITING, UNKNOWN, OrbitClasses
 from outskirts.boundary.radius.layout import MAX_RADIUS
 from outskirts.boundary.sample import Sample
 from outskirts.core.errors import require

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from outskirts.boundary import plots
-from outskirts.boundary.by_orbit.mixture import RESOLVED, ZONE, ByOrbit
-from outskirts.boundary.digest import MassBin
+from outskirts.boundary.by_orbit.separation import RESOLVED, ZONE, ByOrbit
+from outskirts.boundary.radii import MassBin
 from outskirts.report.page import Block, Caution, Chart, Grid, Section, number, with_error
 from outskirts.report.style import CLASS_COLOURS, GREY, panels
 
@@ -47,7 +47,7 @@ def orbit_section(found: ByOrbit, bins: Sequence[MassBin], features: Sequence[st
     """Each class's crossings and profiles."""
     measured = [i for i, row in enumerate(bins) if np.isfinite(row.r0_stacked)]
     rows = [
-        [plots.bin_name(bins[i]), with_error(bins[i].r0_stacked, bins[i].r0_stacked_error)]
+        [bins[i].name, with_error(bins[i].r0_stacked, bins[i].r0_stacked_error)]
         + [
             c.reason[i] or with_error(c.crossing[i], c.crossing_error[i])
             for c in found.classes.values()
@@ -84,15 +84,11 @@ def orbit_section(found: ByOrbit, bins: Sequence[MassBin], features: Sequence[st
 
 
 def _profiles(found: ByOrbit, bins: Sequence[MassBin], measured: list[int]) -> Figure:
-    figure, grid = panels(1, len(measured), height=2.6, sharey=True)
+    figure, grid = plots.logit_panels([bins[index].name for index in measured], high=5)
     for axes, index in zip(grid, measured, strict=True):
-        axes.axhline(0, color=GREY, linewidth=0.6)
         axes.axvline(bins[index].r0_stacked, color=GREY, linestyle=":")
         for name, each in found.classes.items():
             plots.draw_profile(axes, each.profiles, index, color=CLASS_COLOURS[name], label=name)
-        plots.radius_axis(axes, 0.07, 5)
-        axes.set(xlabel=plots.RADIUS, title=plots.bin_name(bins[index]))
-    grid[0].set_ylabel("Logit (field above 0)")
     grid[0].legend(loc="upper left")
     return figure
 

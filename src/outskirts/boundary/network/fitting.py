@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from outskirts.boundary.network import kernels
 from outskirts.boundary.network.simd import BATCH
+from outskirts.core.errors import require
 
 Recipe = Literal["converged", "paper"]
 
@@ -30,6 +31,16 @@ class FittedNetwork:
     training_loss: np.ndarray
     validation_loss: np.ndarray
     steps: int
+
+
+def recipe_cautions(recipe: Recipe) -> list[str]:
+    """What a reader must know of this recipe. An unknown one is refused."""
+    require(recipe in get_args(Recipe), f"Unknown recipe {recipe!r}. Choose converged or paper.")
+    caution = (
+        "The paper's recipe uses one split and seed, so the errors are too small; in a box smaller "
+        "than TNG300 it also stops before the network has converged."
+    )
+    return [caution] if recipe == "paper" else []
 
 
 def learning_rate(epoch: int) -> float:

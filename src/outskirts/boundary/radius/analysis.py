@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outskirts.boundary.digest import Profiles
 from outskirts.boundary.labels import count
 from outskirts.boundary.network import ensemble
-from outskirts.boundary.network.ensemble import HeldOutScores
+from outskirts.boundary.radii import Profiles, Radii
 from outskirts.boundary.radius import bins, overview, profiles
-from outskirts.boundary.radius.bins import Radii
 from outskirts.boundary.radius.layout import Layout
 from outskirts.boundary.radius.null import NullTest, null_test
 from outskirts.boundary.radius.overview import PropertyMap
@@ -18,16 +16,14 @@ from outskirts.core.cuts import Columns
 from outskirts.simulations.catalogue import REGION
 
 
-@dataclass(frozen=True)
-class RadiusAnalysis:
-    """``galaxies`` and ``clusters`` are the columns of the tables of those names."""
+@dataclass(frozen=True, kw_only=True)
+class Analysis(Radii):
+    """The radii with their tests. ``galaxies`` and ``clusters`` are the tables of those names."""
 
     galaxies: Columns
     clusters: Columns
     label_counts: tuple[int, int]
-    scores: HeldOutScores
     repeat_aurocs: tuple[float, ...]
-    radii: Radii
     profiles: Profiles
     first_crossings: np.ndarray
     null: NullTest
@@ -36,7 +32,7 @@ class RadiusAnalysis:
     @property
     def n_unbinned(self) -> int:
         """The clusters whose mass is in no bin."""
-        return len(self.clusters["id"]) - sum(row.n_clusters for row in self.radii.bins)
+        return len(self.clusters["id"]) - sum(row.n_clusters for row in self.bins)
 
 
 def analyse(
@@ -47,7 +43,7 @@ def analyse(
     held_out: np.ndarray,
     seed: int,
     veto: str | None = None,
-) -> RadiusAnalysis:
+) -> Analysis:
     """Measure from ``logits`` (repeats, galaxies). Only galaxies ``held_out`` are scored.
 
     A ``veto`` is a reason to give no radius.
@@ -65,7 +61,7 @@ def analyse(
     }
     remark = np.select(list(remarks.values()), list(remarks), "")
     r0 = np.where(remark == "", 10**splits, np.nan)
-    return RadiusAnalysis(
+    return Analysis(
         galaxies={
             "id": catalogue.galaxies["id"],
             "cluster_id": catalogue.clusters["id"][sample.cluster],
@@ -88,7 +84,9 @@ def analyse(
         label_counts=count(labels),
         scores=scores,
         repeat_aurocs=tuple(ensemble.score(row, labels, held_out).auroc for row in logits),
-        radii=radii,
+        bins=radii.bins,
+        fit=radii.fit,
+        log_r0=radii.log_r0,
         profiles=profiles.stack(layout, mean),
         first_crossings=profiles.first_crossings(layout, mean),
         null=null_test(layout, mean, radii, seed),

@@ -1,63 +1,18 @@
 """The transition radius of each mass bin, its errors, and the power law in mass."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from outskirts.boundary import published
-from outskirts.boundary.digest import PIVOT, MassBin, PowerLaw
+from outskirts.boundary.radii import PIVOT, MassBin, PowerLaw, Radii
 from outskirts.boundary.radius import crossing, profiles, reach
 from outskirts.boundary.radius.layout import FEWEST_CLUSTERS, MAX_RADIUS, Bins, Layout
+from outskirts.boundary.radius.resampled import Resampled
 
 FEWEST_FOR_SLOPE = 10  # clusters
 _CORE = -1.0  # log radius that stands in for the centre when a split falls before the first galaxy
-_MOSTLY = 0.84  # a radius must exist in this share of the resamplings
-
-Estimate = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from logits and resamplings' counts
-
-
-@dataclass(frozen=True)
-class Resampled:
-    """A quantity per mass bin: ``draws`` (bins, draws) from resampling clusters, of which the
-    first is the sample itself, and ``repeats`` (bins, repeats) from other splits and seeds."""
-
-    draws: np.ndarray
-    repeats: np.ndarray
-
-    @property
-    def value(self) -> np.ndarray:
-        return np.where(np.isfinite(self.error), self.draws[:, 0], np.nan)
-
-    @property
-    def error(self) -> np.ndarray:
-        """The spreads between resamplings and between repeats, in quadrature."""
-        variance = _variance(self.draws[:, 1:])
-        if self.repeats.shape[1] > 1:
-            variance += _variance(self.repeats)
-        return np.where(np.isfinite(self.draws[:, 0]), np.sqrt(variance), np.nan)
-
-    @classmethod
-    def of(cls, estimate: Estimate, logits: np.ndarray, counts: np.ndarray) -> "Resampled":
-        """Apply ``estimate`` to the mean of ``logits`` (repeats, galaxies), and to each repeat."""
-        draws = np.atleast_2d(estimate(logits.mean(axis=0, dtype=float), counts))
-        once = np.ascontiguousarray(counts[:, :1])
-        repeats = [np.ravel(estimate(row, once)) for row in logits if len(logits) > 1]
-        return cls(draws, np.reshape(repeats, (-1, len(draws))).T)
-
-    def __sub__(self, other: "Resampled") -> "Resampled":
-        """The difference, draw by draw, so that what the two share cancels in its error."""
-        return Resampled(self.draws - other.draws, self.repeats - other.repeats)
-
-
-@dataclass(frozen=True)
-class Radii:
-    """What one model's logits say. ``log_r0`` keeps the resamplings, for paired comparisons."""
-
-    bins: tuple[MassBin, ...]
-    fit: PowerLaw
-    log_r0: Resampled
 
 
 def best_splits(layout: Layout, near_logits: np.ndarray) -> np.ndarray:
@@ -123,7 +78,7 @@ def measure(layout: Layout, logits: np.ndarray, veto: str | None = None) -> Radi
     shifted = [10 ** log_r0(mean - level, bins.counts[:, :1].copy()) for level in (-1, 1)]
     rise = profiles.sharpness(layout, mean, stacked.value)
     numbers = np.column_stack(
-        [*linear(r0), 10 ** scatter(bins, splits), *linear(stacked), rise, *shifted, *linear(far)]
+        [*r0.linear, 10 ** scatter(bins, splits), *stacked.linear, rise, *shifted, *far.linear]
     )
     numbers[unusable] = np.nan
     rows = []
@@ -132,20 +87,7 @@ def measure(layout: Layout, logits: np.ndarray, veto: str | None = None) -> Radi
         row = MassBin(edges[0], edges[1], float(bins.median_log_mass[i]), size, *values)
         rows.append(replace(row, reason=veto or _reason(row, filled[i], len(layout.field))))
     fit = PowerLaw() if veto else _power_law(layout, logits, splits, r0)
-    return Radii(tuple(rows), fit, r0)
-
-
-def linear(logarithm: Resampled) -> tuple[np.ndarray, np.ndarray]:
-    """The value and error of a quantity, from those of its log10."""
-    value = 10**logarithm.value
-    return value, value * np.log(10) * logarithm.error
-
-
-def _variance(values: np.ndarray) -> np.ndarray:
-    usable = np.isfinite(values).mean(axis=1) >= _MOSTLY
-    variance = np.full(len(values), np.nan)
-    variance[usable] = np.nanvar(values[usable], axis=1, ddof=1)
-    return variance
+    return Radii(bins=tuple(rows), fit=fit, log_r0=r0)
 
 
 def _reason(row: MassBin, n_filled: int, n_field: int) -> str | None:
@@ -187,5 +129,6 @@ def _power_law(layout: Layout, logits: np.ndarray, splits: np.ndarray, r0: Resam
     best, fit = float(slope.value[0]), PowerLaw()
     if np.isfinite(best):
         lines = *line(best), *line(published.SLOPE)
-        fit = PowerLaw(best, float(slope.error[0]), *lines, int(used.sum()))
+        reason = "r_reach follows no measurable power law" if np.isnan(far.value[0]) else None
+        fit = PowerLaw(best, float(slope.error[0]), *lines, int(used.sum()), reason=reason)
     return replace(fit, reach_slope=float(far.value[0]), reach_slope_error=float(far.error[0]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from outskirts.boundary.radii import Radii
 from outskirts.boundary.radius import bins as radius
 from outskirts.boundary.radius import crossing
 from outskirts.boundary.radius.layout import Bins, Layout
@@ -52,7 +53,7 @@ def p_value(as_extreme: np.ndarray) -> np.ndarray:
     return (1 + np.sum(as_extreme, axis=0)) / (1 + len(as_extreme))
 
 
-def null_test(layout: Layout, logits: np.ndarray, measured: radius.Radii, seed: int) -> NullTest:
+def null_test(layout: Layout, logits: np.ndarray, measured: Radii, seed: int) -> NullTest:
     """Repeat the measurement on shuffled logits."""
     bins, once = layout.bins, layout.bins.counts[:, :1].copy()
     mixed, alike = (shuffled_splits(layout, logits, seed, by_mass) for by_mass in (False, True))
@@ -61,7 +62,7 @@ def null_test(layout: Layout, logits: np.ndarray, measured: radius.Radii, seed: 
     typical = [
         np.ma.median(np.ma.masked_invalid(x), axis=0).filled(np.nan) for x in (log_r0, low, high)
     ]
-    r0, p16, p84 = np.where(np.isfinite(measured.log_r0.value), 10 ** np.array(typical), np.nan)
+    r0, p16, p84 = np.where([row.r0 > 0 for row in measured.bins], 10 ** np.array(typical), np.nan)
     return NullTest(*slope_test(bins, mixed, measured), r0, p16, p84, p_scatter)
 
 
@@ -76,9 +77,7 @@ def shuffled_splits(layout: Layout, logits: np.ndarray, seed: int, by_mass: bool
     return np.array([radius.best_splits(layout, each) for each in shuffles])
 
 
-def slope_test(
-    bins: Bins, splits: np.ndarray, measured: radius.Radii
-) -> tuple[float, float, float]:
+def slope_test(bins: Bins, splits: np.ndarray, measured: Radii) -> tuple[float, float, float]:
     """The mean and the scatter of the shuffles' slopes, and the p value."""
     once = np.ones((len(bins.log_mass), 1), np.uint8)
     slopes = np.concatenate([radius.slopes(bins.log_mass, each, once) for each in splits])
@@ -89,7 +88,7 @@ def slope_test(
     return float(slopes.mean()), float(slopes.std(ddof=1)), float(p_value(as_far))
 
 
-def scatter_test(bins: Bins, splits: np.ndarray, measured: radius.Radii) -> tuple[np.ndarray, ...]:
+def scatter_test(bins: Bins, splits: np.ndarray, measured: Radii) -> tuple[np.ndarray, ...]:
     """The 16th and 84th percentiles (shuffles, bins), and each mass bin's p value."""
     low, high = np.moveaxis(radius.scatter(bins, splits), 0, -1)
     width = np.log10([row.r0_p84 / row.r0_p16 for row in measured.bins])

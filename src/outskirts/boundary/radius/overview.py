@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from outskirts.boundary import features
-from outskirts.boundary.digest import MassBin
+from outskirts.boundary.radii import MassBin
 from outskirts.boundary.radius.layout import LOG_EDGES
 from outskirts.boundary.sample import Sample
 from outskirts.core.cosmology import Cosmology

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outskirts.boundary.digest import Profiles
+from outskirts.boundary.radii import Profiles
 from outskirts.boundary.radius import crossing
 from outskirts.boundary.radius.layout import LOG_CENTRES, MAX_RADIUS, Layout
 

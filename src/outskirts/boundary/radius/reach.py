@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outskirts.boundary.digest import PIVOT
+from outskirts.boundary.radii import PIVOT
 from outskirts.boundary.radius import profiles
 from outskirts.boundary.radius.layout import Layout
 

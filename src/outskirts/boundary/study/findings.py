@@ -1,13 +1,15 @@
 """What a study's models say together: convergence, and ratios between kinds of property."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from outskirts.boundary.radius.bins import linear
 from outskirts.boundary.study.grid import Outcome
+
+Fiducial = Mapping[tuple[str, str], Outcome]  # by label scheme and feature set
+Series = Mapping[tuple[str, str], Sequence[Outcome]]  # by feature set and label radius
 
 PLATEAU = 4.0  # the outer threshold beyond which the paper finds that radii settle
 
@@ -122,7 +124,7 @@ def ratios(outcomes: Sequence[Outcome]) -> tuple[Ratio, ...]:
                     and bottom.log_r0
                     and top.job.folds == bottom.job.folds
                 ):
-                    found.append(Ratio(scheme, name, variant, *linear(top.log_r0 - bottom.log_r0)))
+                    found.append(Ratio(scheme, name, variant, *(top.log_r0 - bottom.log_r0).linear))
     return tuple(found)
 
 

@@ -1,20 +1,18 @@
 """The paper's grid of models: which they are, and how to train and measure any one of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from outskirts.boundary import features
-from outskirts.boundary.digest import MassBin, PowerLaw
 from outskirts.boundary.labels import LabelRadius, Labels, assign, count
 from outskirts.boundary.network import ensemble, fitting, splits
-from outskirts.boundary.network.ensemble import HeldOutScores
 from outskirts.boundary.network.fitting import Recipe
 from outskirts.boundary.network.splits import TEST, Split
+from outskirts.boundary.radii import Radii
 from outskirts.boundary.radius import bins as radius
-from outskirts.boundary.radius.analysis import RadiusAnalysis, analyse
-from outskirts.boundary.radius.bins import Resampled
+from outskirts.boundary.radius.analysis import Analysis, analyse
 from outskirts.boundary.radius.layout import Layout
 from outskirts.boundary.sample import Sample
 from outskirts.core.errors import InputError
@@ -45,12 +43,8 @@ class Job:
     @property
     def in_inner_scan(self) -> bool:
         labels = self.labels
-        return (labels.scheme, labels.radius, labels.outer, self.folds) == (
-            "distance",
-            "rsp",
-            5,
-            False,
-        )
+        usual = (labels.scheme, labels.radius, labels.outer) == ("distance", "rsp", 5)
+        return usual and not self.folds
 
     @property
     def is_added(self) -> bool:
@@ -59,7 +53,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Outcome(Radii):
     """A job's measurements, or else its ``failure``. Only fiducial ones keep ``log_r0``, and
     only the study's first the whole ``analysis``."""
 
@@ -68,11 +62,7 @@ class Outcome:
     failure: str | None = None
     epochs: tuple[int, ...] = ()
     steps: int = 0
-    scores: HeldOutScores = field(default_factory=HeldOutScores)
-    bins: tuple[MassBin, ...] = ()
-    fit: PowerLaw = field(default_factory=PowerLaw)
-    log_r0: Resampled | None = None
-    analysis: RadiusAnalysis | None = None
+    analysis: Analysis | None = None
 
 
 @dataclass(frozen=True)
@@ -142,7 +132,7 @@ def run_job(job: Job, shared: Shared) -> Outcome:
     analysis = None
     if job == shared.first:
         analysis = analyse(shared.sample, shared.layout, labels, logits, held_out, shared.seed)
-    radii = analysis.radii if analysis else radius.measure(shared.layout, logits, scores.veto)
+    radii = analysis or radius.measure(shared.layout, logits, scores.veto)
     return Outcome(
         job=job,
         label_counts=counts,

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from outskirts.boundary import plots, published
-from outskirts.boundary.digest import MassBin
 from outskirts.boundary.labels import RADIUS_NAMES
-from outskirts.boundary.record import Data
+from outskirts.boundary.radii import MassBin
 from outskirts.boundary.report import galaxy_blocks, null_blocks, profile_chart
 from outskirts.boundary.study import figures, findings
-from outskirts.boundary.study.findings import PLATEAU, Convergence, Ratio
+from outskirts.boundary.study.findings import PLATEAU, Convergence, Fiducial, Ratio, Series
 from outskirts.boundary.study.grid import Outcome
 from outskirts.report.page import (
     MISSING,
@@ -26,7 +26,8 @@ from outskirts.report.page import (
 )
 from outskirts.simulations.simulation import Simulation
 
-Fiducial = Mapping[tuple[str, str], Outcome]
+if TYPE_CHECKING:
+    from outskirts.boundary.study.result import StudyResult
 
 _SHARED = (
     "As in the paper, these models share one split and seed, so they carry no split error, and "
@@ -35,14 +36,9 @@ _SHARED = (
 _NO_RATIO = "A dash means that one of the two radii is missing, for the reason given above."
 
 
-def study_page(
-    data: Data,
-    outcomes: Sequence[Outcome],
-    convergence: Sequence[Convergence],
-    ratios: Sequence[Ratio],
-    left_out: Sequence[str],
-) -> Page:
+def study_page(study: "StudyResult") -> Page:
     """Each analysis of the paper that the catalogue allows, and why any other is left out."""
+    data, outcomes, convergence = study.data, study.outcomes, study.convergence
     trained = [outcome for outcome in outcomes if not outcome.failure]
     fiducial, series = findings.fiducial(trained), findings.series(trained)
     lead = next(iter(fiducial.values()), trained[0])
@@ -59,15 +55,12 @@ def study_page(
         f"{published.SLOPE}.",
         plots.radii_grid(lead.bins, f"The errors come from {errors}."),
         *plots.unmeasured(lead.bins),
-        *(
-            [_verdict(convergence), *_by_label_radius(convergence, lead.bins)]
-            if convergence
-            else []
-        ),
+        *([_verdict(convergence)] if convergence else []),
+        *(_by_label_radius(convergence, lead.bins) if convergence else []),
         *_inner_verdict(inner),
         *plots.label_counts_beside_paper(data, counts),
-        *(f"Left out. {reason}" for reason in left_out),
-        *map(Caution, (*data.cautions, *plots.outdated(lead.fit))),
+        *(f"Left out. {reason}" for reason in study.left_out),
+        *(Caution(text) for text in (*data.cautions, lead.fit.caution) if text),
     ]
     sections = [
         Section("Convergence", _convergence(series, convergence, lead.bins)),
@@ -75,10 +68,9 @@ def study_page(
         Section("The fiducial model", _first(outcomes[0])),
         Section("Radius against mass", _radii(fiducial, series, data.simulation)),
         Section(
-            "Do the usual boundaries divide cluster from field?",
-            _one_to_one(trained, data.simulation),
+            "Do the usual radii divide cluster from field?", _one_to_one(trained, data.simulation)
         ),
-        Section("Gas, stars and dynamics", _ratios(ratios, lead.bins)),
+        Section("Gas, stars and dynamics", _ratios(study.ratios, lead.bins)),
         Section("Scores", _scores(fiducial, trained)),
         plots.data_section(data),
     ]
@@ -111,7 +103,7 @@ def _by_label_radius(rows: Sequence[Convergence], bins: Sequence[MassBin]) -> li
     values = ", ".join(f"{number(row.last)} with {RADIUS_NAMES[row.radius]}" for row in same)
     text = (
         f"The radius that the labels are measured in can matter more: at log M200m = "
-        f"{plots.bin_name(bins[first.mass_bin])} and the highest threshold, r0 is {values}."
+        f"{bins[first.mass_bin].name} and the highest threshold, r0 is {values}."
     )
     return [text] if len(same) > 1 else []
 
@@ -124,7 +116,7 @@ def _inner_verdict(series: Mapping[str, Sequence[Outcome]]) -> list[str]:
     return [
         f"The inner threshold, which the paper holds fixed: from {ends[0].job.labels.inner:g} to "
         f"{ends[1].job.labels.inner:g} R_sp, with the features {name} and at log M200m = "
-        f"{plots.bin_name(a)}, r0 goes from {number(a.r0)} to {number(b.r0)}, and r_reach from "
+        f"{a.name}, r0 goes from {number(a.r0)} to {number(b.r0)}, and r_reach from "
         f"{number(a.r_reach)} to {number(b.r_reach)}."
         for a, b in ((ends[0].bins[i], ends[1].bins[i]) for i in bins)
         if a.r0 > 0 and b.r0 > 0
@@ -148,7 +140,7 @@ def _inner(series: Mapping[str, Sequence[Outcome]]) -> list[Block]:
 
 def _first(model: Outcome) -> list[Block]:
     if not model.analysis:
-        return [f"Left out: {model.failure or 'Outskirts 1.0 did not keep its logits.'}"]
+        return [f"Left out: {model.failure or 'its logits were not kept.'}"]
     return [
         f"With the features {model.job.features} and the labels {model.job.labels}.",
         profile_chart(model.analysis),
@@ -164,12 +156,12 @@ def _gaps(models: Mapping[str, Outcome]) -> list[str]:
 
 
 def _convergence(
-    series: figures.Series, rows: Sequence[Convergence], bins: Sequence[MassBin]
+    series: Series, rows: Sequence[Convergence], bins: Sequence[MassBin]
 ) -> list[Block]:
     if not rows:
         return ["Left out: no mass bin has a radius at two thresholds or more."]
     table = [
-        [RADIUS_NAMES[row.radius], plots.bin_name(bins[row.mass_bin])]
+        [RADIUS_NAMES[row.radius], bins[row.mass_bin].name]
         + [
             number(x)
             for x in (row.first, row.last, row.shift, row.scatter, row.late_drift, row.error)
@@ -202,16 +194,11 @@ def _convergence(
     ]
 
 
-def _radii(fiducial: Fiducial, series: figures.Series, simulation: Simulation) -> list[Block]:
+def _radii(fiducial: Fiducial, series: Series, simulation: Simulation) -> list[Block]:
     if not fiducial:
         return ["Left out: the fiducial labels leave too few galaxies to train on."]
     rows = [
-        [
-            scheme,
-            name,
-            *map(plots.r0_cell, model.bins),
-            *plots.slope_cells(model.fit),
-        ]
+        [scheme, name, *map(plots.r0_cell, model.bins), *plots.slope_cells(model.fit)]
         for (scheme, name), model in sorted(fiducial.items(), key=lambda item: item[0][0])
     ]
     bins = next(iter(fiducial.values())).bins
@@ -223,7 +210,7 @@ def _radii(fiducial: Fiducial, series: figures.Series, simulation: Simulation) -
             "are the first set's 16–84% range of single clusters.",
         ),
         Grid(
-            ["Labels", "Features", *map(plots.bin_name, bins), "Slope", "Slope of r_reach"],
+            ["Labels", "Features", *(row.name for row in bins), "Slope", "Slope of r_reach"],
             rows,
             "r0 in R200m, with r0_low to r0_high in brackets. Distance labels are 0.5/5 R_sp.",
         ),
@@ -254,7 +241,7 @@ def _one_to_one(trained: Sequence[Outcome], simulation: Simulation) -> list[Bloc
             f"Radii from 1/1 labels, with the features {first[0].job.features} (Figure 8).",
         ),
         Grid(
-            ["Features", "Labels", "Accuracy", "AUROC", *map(plots.bin_name, first[0].bins)],
+            ["Features", "Labels", "Accuracy", "AUROC", *(row.name for row in first[0].bins)],
             rows,
             "Accuracy is the mean over both classes, on the test clusters. Each mass bin gives r0 "
             "in R200m with r0_low to r0_high, then the sharpness: the rise of the stacked profile "
@@ -274,7 +261,7 @@ def _ratios(ratios: Sequence[Ratio], bins: Sequence[MassBin]) -> list[Block]:
     )
     return [
         Chart("ratios", partial(figures.ratios, ratios, bins), caption),
-        Grid(["Labels", "Ratio", "sSFR", *map(plots.bin_name, bins)], rows, _NO_RATIO),
+        Grid(["Labels", "Ratio", "sSFR", *(row.name for row in bins)], rows, _NO_RATIO),
     ]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from outskirts.boundary.record import Data
+from outskirts.boundary.sample import Data
 from outskirts.boundary.study import findings
 from outskirts.boundary.study.findings import Convergence, Ratio
 from outskirts.boundary.study.grid import Outcome
@@ -49,20 +49,14 @@ class StudyResult(Result):
         return {name: Table(content) for name, content in rows.items() if content}
 
     def page(self) -> Page:
-        return study_page(self.data, self.outcomes, self.convergence, self.ratios, self.left_out)
+        return study_page(self)
 
     def _numbers(self) -> dict[str, Any]:
         epochs = [n for outcome in self.outcomes for n in outcome.epochs]
         trained = [outcome.job for outcome in self.outcomes if not outcome.failure]
         fiducial = [
             {"labels": scheme, "features": name, "rotating_folds": model.job.folds}
-            | vars(model.scores)
-            | {"slope": model.fit.slope, "slope_error": model.fit.slope_error}
-            | {
-                "reach_slope": model.fit.reach_slope,
-                "reach_slope_error": model.fit.reach_slope_error,
-            }
-            | {"slope_reason": model.fit.reason, "bins": store.to_plain(model.bins)}
+            | model.numbers()
             for (scheme, name), model in findings.fiducial(self.outcomes).items()
         ]
         return {
@@ -90,10 +84,5 @@ def _rows(outcome: Outcome) -> list[dict[str, Any]]:
         "n_labelled_cluster": outcome.label_counts[0],
         "n_labelled_field": outcome.label_counts[1],
         "training_steps": outcome.steps,
-        **vars(outcome.scores),
-        "slope": outcome.fit.slope,
-        "slope_error": outcome.fit.slope_error,
-        "reach_slope": outcome.fit.reach_slope,
-        "reach_slope_error": outcome.fit.reach_slope_error,
     }
-    return [model | row.cells() for row in outcome.bins]
+    return outcome.rows(model)

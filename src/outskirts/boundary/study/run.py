@@ -5,16 +5,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from outskirts.boundary.features import SETS, expand, lacking, offer
-from outskirts.boundary.find import check_settings
 from outskirts.boundary.labels import LabelRadius, Labels
-from outskirts.boundary.network.fitting import Recipe
+from outskirts.boundary.network.fitting import Recipe, recipe_cautions
 from outskirts.boundary.radius.layout import MASS_BINS, mass_edges
-from outskirts.boundary.record import Data
-from outskirts.boundary.sample import lay_out, match
+from outskirts.boundary.sample import Data, lay_out, match
 from outskirts.boundary.study import findings, grid
 from outskirts.boundary.study.grid import Job, Outcome
 from outskirts.boundary.study.result import StudyResult
-from outskirts.core.errors import InputError, require
+from outskirts.core.errors import InputError, check_seed, require
 from outskirts.core.progress import log, track
 from outskirts.core.workers import Executor
 from outskirts.io.checkpoints import Checkpoints, check_resumable, resuming
@@ -84,7 +82,8 @@ def run_study(
     [0.5, 1.0]
     """
     selection = selection or Selection()
-    check_settings(recipe, seed)
+    check_seed(seed)
+    cautions = recipe_cautions(recipe)
     mass_bins = mass_edges(mass_bins, selection.min_cluster_mass)
     if out is not None:
         check_resumable(Path(out), overwrite)
@@ -149,7 +148,7 @@ def run_study(
         outcomes = _outcomes(work, train, checkpoints)
         return StudyResult(
             provenance=made,
-            data=Data.of(sample.catalogue, recipe),
+            data=Data.of(sample.catalogue, *cautions),
             outcomes=outcomes,
             convergence=findings.convergence(outcomes),
             ratios=findings.ratios(outcomes),

@@ -1,4 +1,4 @@
-"""The record of a `boundary` run or a study: what went in, for the report and for later use."""
+"""The networks of one run, and how to tell whether other galaxies are like those they learnt."""
 
 from dataclasses import dataclass
 
@@ -9,37 +9,13 @@ from outskirts.boundary.network import splits
 from outskirts.boundary.network.ensemble import Member, Values, train_member
 from outskirts.boundary.network.fitting import Recipe
 from outskirts.boundary.sample import Sample
-from outskirts.core.cuts import Cut
 from outskirts.core.progress import track
 from outskirts.core.workers import Executor
 from outskirts.simulations.catalogue import REGION, Catalogue, nearest
 from outskirts.simulations.simulation import Simulation
 
-_PAPER_RECIPE = (
-    "The paper's recipe uses one split and seed, so the errors are too small; in a box smaller "
-    "than TNG300 it also stops before the network has converged."
-)
 _MANY_OUTSIDE = 0.02
 _SAME_CLUSTER = 0.05  # comoving Mpc
-
-
-@dataclass(frozen=True)
-class Data:
-    """A catalogue without its columns."""
-
-    simulation: Simulation
-    n_galaxies: int
-    n_clusters: int
-    cuts: tuple[Cut, ...]
-    notes: tuple[str, ...]
-    cautions: tuple[str, ...]
-
-    @classmethod
-    def of(cls, catalogue: Catalogue, recipe: Recipe, *more_cautions: str) -> "Data":
-        sizes = len(catalogue.galaxies["id"]), len(catalogue.clusters["id"])
-        cautions = (*catalogue.cautions, *more_cautions)
-        cautions += (_PAPER_RECIPE,) if recipe == "paper" else ()
-        return cls(catalogue.simulation, *sizes, catalogue.cuts, catalogue.notes, cautions)
 
 
 @dataclass(frozen=True)

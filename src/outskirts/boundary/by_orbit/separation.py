@@ -1,14 +1,16 @@
 """The test that Hao et al. propose: is the transition zone a mixture of two orbit classes?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
-from outskirts.boundary.digest import Profiles
+from outskirts.boundary.radii import MassBin, Profiles, Radii
 from outskirts.boundary.radius import bins, null, profiles
-from outskirts.boundary.radius.bins import Resampled
 from outskirts.boundary.radius.layout import FEWEST_CLUSTERS, MAX_RADIUS, Layout, arrange
+from outskirts.boundary.radius.resampled import Resampled
 from outskirts.boundary.sample import Sample
 
 NAMES = ("orbiting", "infalling")
@@ -69,12 +71,25 @@ class ByOrbit:
     classes: dict[str, ClassProfile]
     mixture: Mixture
 
+    def numbers(self, bins: Sequence[MassBin]) -> dict[str, Any]:
+        """For a summary."""
+        found: dict[str, Any] = {"source": self.source, "n_unknown": self.n_unknown}
+        for name, each in self.classes.items():
+            rows = [
+                row.edges | {"r0_stacked": value, "r0_stacked_error": error, "reason": reason}
+                for row, value, error, reason in zip(
+                    bins, each.crossing, each.crossing_error, each.reason, strict=True
+                )
+            ]
+            found[name] = {"n_galaxies": each.n_galaxies, "bins": rows}
+        return found | {name: x for name, x in vars(self.mixture).items() if "logit" not in name}
+
 
 def split_by_orbit(
     sample: Sample,
     layout: Layout,
     logits: np.ndarray,
-    radii: bins.Radii,
+    radii: Radii,
     orbits: OrbitClasses,
     seed: int,
 ) -> ByOrbit:
@@ -96,7 +111,7 @@ def split_by_orbit(
     return ByOrbit(orbits.source, orbit, int(np.sum(near & (orbit == UNKNOWN))), classes, mixture)
 
 
-def _class_profile(layout: Layout, logits: np.ndarray, pooled: bins.Radii) -> ClassProfile:
+def _class_profile(layout: Layout, logits: np.ndarray, pooled: Radii) -> ClassProfile:
     stacks = profiles.stack(layout, logits.mean(axis=0))
     rows = bins.measure(layout, logits).bins
     reasons: list[str | None] = []

@@ -1,1 +1,0 @@
-"""Transition radii of several runs, side by side."""

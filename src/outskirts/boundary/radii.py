@@ -1,0 +1,111 @@
+"""Radii as plain numbers, whether from a run, from one model of a study or from the sky."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from outskirts.boundary.network.ensemble import HeldOutScores
+from outskirts.boundary.radius.resampled import Resampled
+
+PIVOT = 14.0  # log10 M200m at which a power law's amplitude is quoted
+
+
+@dataclass(frozen=True)
+class MassBin:
+    """One mass bin's radii in R200m. A value that cannot be measured is NaN, with the ``reason``.
+
+    ``r0`` is the median of the clusters' best splits at logit 0, and ``r0_p16`` to ``r0_p84``
+    their scatter. ``r0_low`` and ``r0_high`` are the same median at logit -1 and +1.
+    ``r0_stacked`` is where the stacked profile crosses zero, rising by ``sharpness`` logits a dex.
+    At ``r_reach``, a quarter of the galaxies lie above the field's median logit.
+    """
+
+    log_mass_low: float
+    log_mass_high: float
+    median_log_mass: float
+    n_clusters: int
+    r0: float = np.nan
+    r0_error: float = np.nan
+    r0_p16: float = np.nan
+    r0_p84: float = np.nan
+    r0_stacked: float = np.nan
+    r0_stacked_error: float = np.nan
+    sharpness: float = np.nan
+    r0_low: float = np.nan
+    r0_high: float = np.nan
+    r_reach: float = np.nan
+    r_reach_error: float = np.nan
+    reason: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.log_mass_low:g}–{self.log_mass_high:g}"
+
+    @property
+    def edges(self) -> dict[str, float]:
+        return {"log_mass_low": self.log_mass_low, "log_mass_high": self.log_mass_high}
+
+    def cells(self) -> dict[str, float | str]:
+        """As a row of a table, whose text column cannot hold ``None``."""
+        return vars(self) | {"reason": self.reason or ""}
+
+
+@dataclass(frozen=True)
+class PowerLaw:
+    """r0 = amplitude (M200m / 1e14 Msun)^slope, with the slope free and fixed at 0.1.
+
+    Each ``chi2`` is of the ``n_bins`` mass bins about its line. ``reach_slope`` is r_reach's, and
+    ``reason`` says why a slope is NaN. Only a migration sets ``through_bins`` and its ``caution``.
+    """
+
+    slope: float = np.nan
+    slope_error: float = np.nan
+    amplitude: float = np.nan
+    chi2: float = np.nan
+    fixed_amplitude: float = np.nan
+    fixed_chi2: float = np.nan
+    n_bins: int = 0
+    reach_slope: float = np.nan
+    reach_slope_error: float = np.nan
+    reason: str | None = "too few clusters have a transition to fit a slope"
+    through_bins: bool = False
+    caution: str | None = None
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Stacked logits, of shape (mass bins, radial bins), at the radii ``10**log_radius``."""
+
+    log_radius: np.ndarray
+    n_clusters: np.ndarray
+    median: np.ndarray
+    p16: np.ndarray
+    p84: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Radii:
+    """What one model's logits say. A run, a study's model and a compared run each add to it.
+
+    ``log_r0`` keeps the resamplings, for paired comparisons.
+    """
+
+    bins: tuple[MassBin, ...] = ()
+    fit: PowerLaw = field(default_factory=PowerLaw)
+    scores: HeldOutScores = field(default_factory=HeldOutScores)
+    profiles: Profiles | None = None
+    log_r0: Resampled | None = None
+
+    def _headline(self) -> dict[str, Any]:
+        slopes = ("slope", "slope_error", "reach_slope", "reach_slope_error")
+        return vars(self.scores) | {name: getattr(self.fit, name) for name in slopes}
+
+    def numbers(self) -> dict[str, Any]:
+        """For a summary."""
+        bins = [dict(vars(row)) for row in self.bins]
+        return self._headline() | {"slope_reason": self.fit.reason, "bins": bins}
+
+    def rows(self, about: dict[str, Any]) -> list[dict[str, Any]]:
+        """For a table of several models: a row for each mass bin, which starts with ``about``."""
+        return [about | self._headline() | row.cells() for row in self.bins]
