@@ -31,3 +31,15 @@ def test_a_cone_holds_what_brute_force_finds(ra0, dec0, angle):
     rows = np.flatnonzero(used & (apart <= angle) & (z >= 0.2) & (z <= 0.9))
     assert cone.rows.tolist() == rows.tolist()
     assert np.hypot(cone.east, cone.north) == pytest.approx(apart[rows])
+
+
+def test_a_slice_of_a_deep_survey_is_what_brute_force_finds():
+    rng = np.random.default_rng(1)
+    ra, dec, z = rng.uniform(-9, 9, 60_000), rng.uniform(50, 70, 60_000), rng.random(60_000)
+    index = SkyIndex(ra, dec, z.round(2), None, None, np.ones(60_000, bool), (0.0, 1.0))
+    for ra0, dec0, near in rng.uniform([-9, 50, 0], [9, 70, 1], (30, 3)).round(2):
+        cone = index.cone(ra0, dec0, 0.03, (near, near + 0.1))
+        apart = angular_separation(*np.radians([ra, dec]), *np.radians([ra0, dec0]))
+        inside = (apart <= 0.03) & (z.round(2) >= near) & (z.round(2) <= near + 0.1)
+        assert cone.rows.tolist() == np.flatnonzero(inside).tolist()
+        assert cone.z_limits == (0.0, 1.0)

@@ -1,20 +1,34 @@
 """From positions on the sky and redshifts to a cluster's own frame."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.integrate import fixed_quad
-from scipy.spatial import KDTree
+from numpy.typing import ArrayLike
+from scipy.special import hyp2f1
 
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.sphere import directions, offsets
 from outskirts.survey.field import Field
+from outskirts.survey.limits import UNCUT
+
+_CHUNK = 500_000
+
+
+def comoving(z: ArrayLike, cosmology: Cosmology) -> np.ndarray:
+    """The comoving distances of these redshifts, in Mpc."""
+
+    def remaining(growth: np.ndarray | float) -> np.ndarray:
+        ratio = (1 - 1 / cosmology.omega_m) / growth**3
+        return hyp2f1(1 / 6, 1 / 2, 7 / 6, ratio) / np.sqrt(growth)
+
+    length = 2 * LIGHT / (100 * cosmology.h * math.sqrt(cosmology.omega_m))
+    return length * (remaining(1.0) - remaining(np.add(1.0, z)))
 
 
 def distance(z: float, cosmology: Cosmology) -> float:
     """The angular-diameter distance in Mpc."""
-    comoving = fixed_quad(lambda z: LIGHT / cosmology.hubble(z), 0, z, n=10)[0]
-    return float(comoving / (1 + z))
+    return float(comoving(z, cosmology) / (1 + z))
 
 
 def rest_velocity(z: np.ndarray, z_cluster: float) -> np.ndarray:
@@ -29,7 +43,10 @@ def moved(z: float, velocity: float) -> float:
 
 @dataclass(frozen=True)
 class Cone:
-    """Galaxies near a point: their ``rows`` in the survey, and angles from it in radians."""
+    """Galaxies near a point: their ``rows`` in the survey, and angles from it in radians.
+
+    ``z_limits`` are the redshifts at which the survey is cut; infinite where it only fades.
+    """
 
     rows: np.ndarray
     east: np.ndarray
@@ -37,6 +54,7 @@ class Cone:
     z: np.ndarray
     z_error: np.ndarray
     weight: np.ndarray
+    z_limits: tuple[float, float] = UNCUT
 
     def field(self, z: float, cosmology: Cosmology) -> Field:
         """The galaxies in the frame of a cluster at this redshift."""
@@ -47,7 +65,11 @@ class Cone:
 
 
 class SkyIndex:
-    """The usable galaxies of a survey, ready for cone searches."""
+    """The usable galaxies of a survey, ready for cone searches.
+
+    They are sorted by slice of redshift, band of declination and RA, so that a search reads one
+    short run of them for each slice and band that it touches.
+    """
 
     def __init__(
         self,
@@ -57,22 +79,63 @@ class SkyIndex:
         z_error: np.ndarray | None,
         weight: np.ndarray | None,
         used: np.ndarray,
+        z_limits: tuple[float, float] = UNCUT,
     ) -> None:
-        self._rows = np.flatnonzero(used)
-        self._tree = KDTree(directions(ra[used], dec[used]), balanced_tree=False)
-        self._z = z
-        self._z_error = np.broadcast_to(0.0, z.shape) if z_error is None else z_error
-        self._weight = np.broadcast_to(1.0, z.shape) if weight is None else weight
+        rows = np.flatnonzero(used)
+        slices = int(np.clip(len(rows) // 10_000, 1, 48))
+        self._slices = _dividers(z[rows], slices)
+        self._bands = _dividers(dec[rows], int(np.sqrt(len(rows) / slices) / 2) + 1)
+        keys = self._key(self._slices.searchsorted(z[rows]), self._bands.searchsorted(dec[rows]))
+        keys += ra[rows] % 360
+        order = np.argsort(keys)
+        self._keys, self._rows = keys[order], rows[order]
+        self._vectors = np.empty((len(rows), 3))
+        for start in range(0, len(rows), _CHUNK):
+            some = self._rows[start : start + _CHUNK]
+            self._vectors[start : start + _CHUNK] = directions(ra[some], dec[some])
+        self._z, self._z_error, self._weight = z[self._rows], z_error, weight
+        self.z_limits = z_limits
 
     def cone(
-        self, ra: float, dec: float, angle: float, z_range: tuple[float, float] = (-np.inf, np.inf)
+        self, ra: float, dec: float, angle: float, z_range: tuple[float, float] = UNCUT
     ) -> Cone:
         """The galaxies within an angle (radians) of a point (degrees), in the survey's order."""
-        centre = directions(ra, dec)
-        chord = 2 * np.sin(min(angle, np.pi) / 2)
-        found = np.array(self._tree.query_ball_point(centre, chord, return_sorted=False), int)
-        z = self._z[self._rows[found]]
-        found = np.sort(found[(z >= z_range[0]) & (z <= z_range[1])])
+        found = self._boxed(ra % 360, dec, angle, z_range)
+        z = self._z[found]
+        found = found[(z >= z_range[0]) & (z <= z_range[1])]
+        apart = self._vectors.take(found, axis=0) - directions(ra, dec)
+        chord = 2 * math.sin(min(angle, math.pi) / 2)
+        found = found[np.einsum("ij,ij->i", apart, apart) <= chord**2]
+        found = found[self._rows[found].argsort()]
         rows = self._rows[found]
-        east, north = offsets(self._tree.data[found], ra, dec)
-        return Cone(rows, east, north, self._z[rows], self._z_error[rows], self._weight[rows])
+        east, north = offsets(self._vectors.take(found, axis=0), ra, dec)
+        error = np.zeros(len(rows)) if self._z_error is None else self._z_error[rows]
+        weight = np.ones(len(rows)) if self._weight is None else self._weight[rows]
+        return Cone(rows, east, north, self._z[found], error, weight, self.z_limits)
+
+    def _key(self, slices: np.ndarray, bands: np.ndarray) -> np.ndarray:
+        return (slices * (len(self._bands) + 1) + bands) * 720.0
+
+    def _boxed(
+        self, ra: float, dec: float, angle: float, z_range: tuple[float, float]
+    ) -> np.ndarray:
+        """The places in the order of the galaxies in a box that holds the cone."""
+        reach = math.degrees(angle) + 1e-7
+        spans = [(0.0, 361.0)]
+        if abs(dec) + reach < 90:
+            sine = math.sin(math.radians(reach)) / math.cos(math.radians(dec))
+            half = math.degrees(math.asin(min(sine, 1)))
+            west, east = (ra - half) % 360, (ra + half) % 360
+            spans = [(west, east)] if west < east else [(0.0, east), (west, 361.0)]
+        near, far = self._slices.searchsorted(z_range)
+        south, north = self._bands.searchsorted((dec - reach, dec + reach))
+        keys = self._key(np.arange(near, far + 1)[:, None], np.arange(south, north + 1))
+        start, end = self._keys.searchsorted(keys.reshape(-1, 1, 1) + spans).reshape(-1, 2).T
+        counts = end - start
+        return np.repeat(end - counts.cumsum(), counts) + np.arange(counts.sum())
+
+
+def _dividers(values: np.ndarray, parts: int) -> np.ndarray:
+    """What cuts these values into about equal parts."""
+    some = np.sort(values[:: len(values) // 20_000 + 1])
+    return some[np.arange(1, parts) * len(some) // parts]

@@ -1,0 +1,62 @@
+"""A table of random points, which gives a survey's footprint and perhaps its depth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from outskirts.core.errors import InputError, require
+from outskirts.io.tables.access import TableSource, as_table
+from outskirts.survey import positions, velocities
+from outskirts.survey.depth import Depth
+from outskirts.survey.footprint import Footprint, thinned
+
+_FEWEST = 1000
+_INSIDE = 0.9  # the share of the galaxies that must lie among the randoms
+
+
+@dataclass(frozen=True, eq=False)
+class Randoms:
+    """What is kept of the randoms. They have a ``depth`` if they have redshifts."""
+
+    footprint: Footprint
+    depth: Depth | None
+
+
+def read_randoms(
+    source: TableSource, ra: np.ndarray, dec: np.ndarray, z: np.ndarray, limits: tuple[float, float]
+) -> Randoms:
+    """Read the randoms of the galaxies at these positions and redshifts, cut at ``limits``."""
+    try:
+        table = as_table(source)
+        random_ra, random_dec, _ = positions.read_positions(table, {}, [], ())
+        redshifts = None
+        if velocities.redshift_like(table):
+            redshifts = velocities.read_redshifts(table, {})[0]
+    except InputError as error:
+        raise InputError(
+            f"Cannot read `randoms`, whose columns should be named ra, dec and, if any, z: {error}"
+        ) from error
+    placed = np.isfinite(random_ra + random_dec)
+    require(
+        placed.sum() >= _FEWEST,
+        f"`randoms` has {placed.sum():,} positions, too few to trace a footprint. Give several "
+        f"times as many as there are galaxies, and at least {_FEWEST:,}.",
+    )
+    footprint = Footprint.of(random_ra[placed], random_dec[placed], clustered=False)
+    some = thinned(ra, dec, 100_000)
+    inside = footprint.covers(ra[some], dec[some]).mean()
+    require(
+        inside >= _INSIDE,
+        f"Only {inside:.0%} of the galaxies lie among the `randoms`. Give the randoms of this "
+        "survey, in the same coordinates, or cut the galaxies to match with `where`.",
+    )
+    if redshifts is None:
+        return Randoms(footprint, None)
+    redshifts = redshifts[(redshifts >= limits[0]) & (redshifts <= limits[1])]
+    require(
+        len(redshifts) >= _FEWEST and redshifts.min() < np.median(z) < redshifts.max(),
+        "The redshifts of the `randoms` do not span those of the galaxies. Give the randoms of "
+        "this survey, or leave out their column of redshifts.",
+    )
+    depth = Depth.fit(redshifts, None, limits, np.inf)
+    return Randoms(footprint, depth)
