@@ -52,7 +52,7 @@ def cone(*parts, z=Z):
 
 
 def take(whole, rows):
-    return Cone(*(getattr(whole, column.name)[rows] for column in fields(Cone)))
+    return Cone(*(getattr(whole, column.name)[rows] for column in fields(Cone)[:6]))
 
 
 def fit(seen, z=Z, **given):
@@ -125,7 +125,7 @@ def test_fewer_galaxies_widen_the_interval_and_do_not_lower_the_mass():
 
 def test_without_a_redshift_the_strongest_cluster_is_taken_and_its_rival_named():
     near, far = cone(cluster(14.2, 50), background()), cone(cluster(15, z=0.3, seed=3), z=0.3)
-    both = Cone(*(np.r_[getattr(near, c.name), getattr(far, c.name)] for c in fields(Cone)))
+    both = Cone(*(np.r_[getattr(near, c.name), getattr(far, c.name)] for c in fields(Cone)[:6]))
     found = fit(both, None)
     assert found.z == pytest.approx(0.3, abs=0.002)
     assert found.rivals == pytest.approx([Z], abs=0.001)

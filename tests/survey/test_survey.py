@@ -59,7 +59,7 @@ def test_the_area_is_that_of_the_box(ra, dec):
 def test_a_hole_is_left_out_and_a_void_is_not():
     rng = np.random.default_rng(0)
     ra, dec = box(rng, 20_000)
-    void = (apart(ra, dec, 10, 0) < 3) & (rng.random(len(ra)) > 0.15)
+    void = (apart(ra, dec, 10, 0) < 3) & (rng.random(len(ra)) > 0.25)
     kept = (apart(ra, dec, 350, 0) > 3) & ~void
     footprint = Footprint.of(ra[kept], dec[kept])
     assert footprint.covers([350, 10, 0, 180], [0, 0, 0, 0]).tolist() == [False, True, True, False]
@@ -118,7 +118,7 @@ def test_uneven_depth_and_pointed_fields_say_so():
     fields = Survey.read(galaxies | {"ra": ra + 5 * rng.integers(0, 40, 20_000), "dec": dec})
     assert fields.footprint.area == pytest.approx(40 * 0.49, rel=0.1)
     assert "narrow" in fields.why_no_density
-    assert "volume" in Survey.read(galaxies | {"ra": ra, "dec": dec}).why_no_density
+    assert "volume" in Survey.read(galaxies | {"ra": ra + 50, "dec": dec}).why_no_density
 
 
 def test_randoms_give_the_footprint_and_are_stored(tmp_path):

@@ -130,4 +130,6 @@ def _regress(
         if np.abs(step).max() < 1e-5:
             break
     mean = volume * np.exp(basis @ terms)
-    return terms, np.sum(counts * np.log(mean) - (counts + 1 / variance) * np.log1p(variance * mean))
+    return terms, np.sum(
+        counts * np.log(mean) - (counts + 1 / variance) * np.log1p(variance * mean)
+    )

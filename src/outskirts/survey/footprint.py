@@ -46,10 +46,10 @@ class Footprint:
         height = radius / _RINGS
         keys = np.sort(_keys(ra, dec, height))
         wide = _widened(keys, keys, radius, height)
-        outside = _gaps(wide, height).T
+        start, end = _gaps(wide, height).T
 
         def shrunk(angle: float) -> "Footprint":
-            return cls(radius, _gaps(_widened(*outside, angle, height), height, within=wide))
+            return cls(radius, _gaps(_widened(start, end, angle, height), height, within=wide))
 
         spacing = np.sqrt(shrunk(0.8 * radius).area / len(ra))
         return shrunk(radius - np.clip(_MARGIN * spacing, 0.1 * radius, 0.5 * radius))
@@ -82,7 +82,7 @@ class Footprint:
         """RA and Dec of points scattered evenly over the footprint."""
         start, end = self.runs[rng.choice(len(self.runs), count, p=self._areas / self.area)].T
         sine = rng.uniform(*_sines(start // _TURN, self._height))
-        return rng.uniform(start, end) % _TURN, np.degrees(np.arcsin(sine))
+        return np.mod(rng.uniform(start, end), _TURN), np.degrees(np.arcsin(sine))
 
     @property
     def _height(self) -> float:
@@ -166,8 +166,8 @@ def _widened(start: np.ndarray, end: np.ndarray, angle: float, height: float) ->
     new_ring = np.zeros(len(gaps), bool)
     new_ring[counts.cumsum()[:-1] - 1] = True
     for step in range(-reach, reach + 1) if len(start) else ():
-        middles = (np.clip((r + 0.5) * height - 90, -90, 90) for r in (rings, rings + step))
-        half = np.repeat(_half_width(*middles, angle), counts)
+        here, there = (np.clip((r + 0.5) * height - 90, -90, 90) for r in (rings, rings + step))
+        half = np.repeat(_half_width(here, there, angle), counts)
         last = np.flatnonzero(new_ring | (gaps > 2 * half[1:]))
         first, last = np.r_[0, last + 1], np.r_[last, len(gaps)]
         ring, west = np.divmod(start[first], _TURN)

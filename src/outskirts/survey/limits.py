@@ -40,11 +40,12 @@ def _cut(z: np.ndarray) -> float:
         first, whole = z[edge + count] - z[edge], z[edge + 4 * count] - z[edge]
         before = edge - np.searchsorted(z, z[edge] - whole)
         thinner = _THINNER - _FEWEST / count  # with few galaxies, a fading end can look abrupt
-        abrupt = (3 * first < thinner * (whole - first)) & (before <= count // 16)
+        sharp = count == shortest or count > len(z) / 16
+        abrupt = (3 * first < thinner * (whole - first)) & (before <= (0 if sharp else count // 16))
         # What lies far beyond must be few as well, or this is only a gap between two walls.
         abrupt &= edge <= 2 + np.minimum(count, whole * count * LIGHT / _BLUR)
         for start in np.flatnonzero(abrupt)[:1]:
-            if count == shortest:
+            if sharp:
                 return float(z[start])
             stretch = z[start : start + count]
             # Galaxies begin to gather faster than a third of their full rate here.
