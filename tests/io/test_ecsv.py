@@ -4,8 +4,9 @@ import pytest
 from astropy.coordinates import SkyCoord
 from astropy.table import MaskedColumn, QTable, Table
 
-from outskirts.io.tables import ecsv
+from outskirts.io.tables import write
 from outskirts.io.tables.files import read_table
+from outskirts.io.tables.write import write_table
 
 
 @pytest.mark.parametrize("kind", [Table, QTable])
@@ -22,20 +23,34 @@ def test_the_file_is_astropys_byte_for_byte(kind, rows, tmp_path):
         if name.startswith("masked"):
             table[name][2] = np.ma.masked
     table[:rows].write(tmp_path / "theirs.ecsv")
-    ecsv.write([table[:rows]], tmp_path / "ours.ecsv")
+    write_table(table[:rows], tmp_path / "ours.ecsv")
     assert (tmp_path / "ours.ecsv").read_bytes() == (tmp_path / "theirs.ecsv").read_bytes()
+
+
+def test_later_pieces_are_written_alike(tmp_path, monkeypatch):
+    real, mask = np.array([0.1, np.nan, -1e16, 1.5e-7] * 3), [False, False, True] * 4
+    columns = {"text": ["", ' a "b" ', "é\nz", "--"] * 3, "id": [2**63 - 1, 0, -1] * 4, "yes": mask}
+    columns |= {dtype: real.astype(dtype) for dtype in ("f8", "f4", ">f4")}
+    table = Table(columns | {f"{k}?": MaskedColumn(c, mask=mask) for k, c in columns.items()})
+    table["f8"].format = ".1f"
+    table.write(tmp_path / "theirs.ecsv")
+    monkeypatch.setattr(write, "_PIECE", {"ecsv": 40})
+    write_table(table, tmp_path / "ours.ecsv")
+    assert (tmp_path / "ours.ecsv").read_bytes() == (tmp_path / "theirs.ecsv").read_bytes()
+    assert table["f8"].format == ".1f"
 
 
 def test_a_line_inside_a_cell_is_no_comment(tmp_path):
     table = Table({"note": ['a "b"\n#c', "d", "e\n#f"], "z": [0.1, 0.2, 0.3]})
-    ecsv.write([table], path := tmp_path / "notes.ecsv")
+    write_table(table, path := tmp_path / "notes.ecsv")
     path.write_text(path.read_text() + '# a 5" comment\n')
     assert list(read_table(path).iterrows()) == list(table.iterrows())
 
 
-def test_no_row_passes_for_a_comment(tmp_path):
+def test_no_row_passes_for_a_comment(tmp_path, monkeypatch):
+    monkeypatch.setattr(write, "_PIECE", {"ecsv": 2})
     table = Table({"#id": ["#1", "# 2", "a#"], "z": [0.1, 0.2, 0.3]})
-    ecsv.write([table], tmp_path / "names.ecsv")
+    write_table(table, tmp_path / "names.ecsv")
     for found in (Table.read(tmp_path / "names.ecsv"), read_table(tmp_path / "names.ecsv")):
         assert found.colnames == table.colnames
         assert list(found.iterrows()) == list(table.iterrows())

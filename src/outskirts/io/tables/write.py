@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import warnings
 from pathlib import Path
@@ -9,18 +10,18 @@ from typing import Literal
 
 import numpy as np
 from astropy import units
-from astropy.io import fits
-from astropy.table import MaskedColumn, Table
+from astropy.io import ascii, fits
+from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.exceptions import AstropyWarning
 
 from outskirts.core.errors import InputError, require
 from outskirts.core.progress import log
 from outskirts.io.folder import strict
-from outskirts.io.tables import ecsv
 from outskirts.io.tables.files import FITS_META, require_pyarrow
 
 MAX_PADDED = 10**8  # characters in one column
-_PIECE = 200_000  # rows at a time
+_PIECE = {"ecsv": 50_000, "fits": 5_000_000}  # cells at a time
+_BLANK = [(ascii.masked, "")]
 
 TableFormat = Literal["ecsv", "fits", "parquet"]
 
@@ -44,7 +45,7 @@ def write_table(table: Table, path: Path) -> None:
             warnings.simplefilter("always", AstropyWarning)
             warnings.filterwarnings("ignore", "Keyword name .* is greater than 8|Card is too long")
             if ending == "ecsv":
-                ecsv.write(_pieces(table, "ecsv"), path)
+                _write_ecsv(table, path)
             elif ending == "fits":
                 _write_fits(_for_fits(_padded(table)), path)
             else:
@@ -74,13 +75,39 @@ def _padded(table: Table) -> Table:
 
 def _pieces(table: Table, ending: str) -> list[Table]:
     """A long table goes in pieces, since Astropy's writers make copies of what they are given."""
-    uneven = any(  # these would not be laid out alike in every piece
-        c.dtype == object or (np.ma.is_masked(c) and c.info.serialize_method[ending] == "data_mask")
+    rows = max(_PIECE[ending] // max(len(table.columns), 1), 1)
+    whole = len(table) <= rows or any(  # these would not be laid out alike in every piece
+        (c.info.dtype == object and not all(isinstance(value, str) for value in np.asarray(c)))
+        or (np.ma.is_masked(c) and c.info.serialize_method[ending] == "data_mask")
         for c in table.itercols()
     )
-    if len(table) <= _PIECE or uneven:
+    if whole:
         return [table]
-    return [table[start : start + _PIECE] for start in range(0, len(table), _PIECE)]
+    return [table[start : start + rows] for start in range(0, len(table), rows)]
+
+
+def _write_ecsv(table: Table, path: Path) -> None:
+    """Astropy's ECSV writer goes cell by cell, so its C writer adds the later pieces if it can."""
+    with path.open("x", encoding="utf-8", newline="") as file:
+        for count, piece in enumerate(_pieces(table, "ecsv")):
+            if count and _is_plain(piece):
+                cells = [c.astype(str) if c.dtype.char in "ef" else c for c in piece.itercols()]
+                options = {"formats": dict.fromkeys(piece.colnames), "fill_values": _BLANK}
+                ascii.write(Table(cells, copy=False), file, format="fast_no_header", **options)
+                continue
+            lines = ascii.Ecsv().write(piece.copy(copy_data=False))
+            names = len(lines) - len(piece) - 1
+            # Astropy leaves a first cell such as #12 bare, and every reader would skip that row.
+            rows = [re.sub(r"\A#[^ ]*", r'"\g<0>"', line) for line in lines[names:]]
+            text = rows[1:] if count else lines[:names] + rows
+            file.writelines(line + os.linesep for line in text)
+
+
+def _is_plain(table: Table) -> bool:
+    columns = list(table.itercols())
+    if not all(isinstance(c, Column) and c.ndim == 1 and c.dtype.kind in "biufU" for c in columns):
+        return False
+    return columns[0].dtype.kind != "U" or not (np.strings.find(columns[0].data, "#") >= 0).any()
 
 
 def _write_fits(table: Table, path: Path) -> None:
