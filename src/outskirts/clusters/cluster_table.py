@@ -3,14 +3,16 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from astropy.table import Column, Table
+from astropy.table import Column, Row, Table
 
 from outskirts.clusters.analysis import Analysis, Findings, Heading
 from outskirts.clusters.checks.registry import FLAGS
 from outskirts.clusters.fitting import Fitted
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.haloes import convert_mass
-from outskirts.core.sphere import displaced
+from outskirts.core.sphere import directions, displaced, offsets
+from outskirts.clusters.targets import Target
+from outskirts.field_network.fit import Fit
 from outskirts.survey.sky import distance
 
 _HEADINGS = {
@@ -63,6 +65,30 @@ def cluster_table(
         table[f"log_m{definition}"][measured] = np.log10(mass)
     table["r200m"][measured] = cosmology.radius(other["200m"], z, "200m")
     return table
+
+
+def as_fitted(
+    row: Row, posterior: np.ndarray, quantiles: np.ndarray, cosmology: Cosmology
+) -> Fitted:
+    """The cluster that a row of the table stands for."""
+    found, east, north = bool(np.isfinite(row["centre_offset"])), 0.0, 0.0
+    if found:
+        centre = directions(row["ra_fit"], row["dec_fit"])
+        east, north = offsets(centre, row["ra"], row["dec"]) * distance(row["z"], cosmology)
+    fit = Fit(
+        z=float(row["z"]),
+        z_error=float(row["z_error"]),
+        found=found,
+        log_evidence=float(row["log_evidence"]),
+        posterior=posterior if found else None,
+        log_m200c=np.array([row[f"log_m200c{suffix}"] for suffix in ("_p16", "", "_p84")]),
+        log_masses=quantiles,
+        east=east,
+        north=north,
+        flags=tuple(filter(None, row["flags"].split(","))),
+    )
+    mass = 10 ** row["log_m200c"] if row["mass_given"] else np.nan
+    return Fitted(Target(row["name"], row["ra"], row["dec"], fit.z, mass=mass), fit)
 
 
 def analysis_tables(

@@ -1,25 +1,28 @@
-"""Fitting the clusters of a list: each alone, and then again beside its neighbours."""
+"""The fit: each cluster of a list alone, and then again beside its neighbours."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
-from outskirts.clusters.batches import each
 from outskirts.clusters.neighbours import find_neighbours
+from outskirts.clusters.setup import Setup
 from outskirts.clusters.targets import REDSHIFTS, Target
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.haloes import convert_mass
 from outskirts.core.progress import track
 from outskirts.core.sphere import displaced
-from outskirts.field_network.fit import APERTURE, Fit, KnownMass, Neighbour, fit_cluster
+from outskirts.field_network.fit import APERTURE, Fit, KnownMass, Neighbour, Query, fit_fields
 from outskirts.field_network.inputs import scale
 from outskirts.field_network.network import FieldNetwork
-from outskirts.survey.sky import Cone, SkyIndex, distance, moved
+from outskirts.survey.sky import distance, moved
+from outskirts.survey.survey import Survey
 
 _NEAREST = 0.005  # the lowest redshift at which a cluster is looked for, if none is given
 _SLACK = 2500.0  # km/s by which a cluster may be nearer than was guessed
 _MOVES = 3  # of the centre, when asked to fit it
+_UNPLACED = f"it needs a position, and any redshift must be {REDSHIFTS[0]} to {REDSHIFTS[1]}"
 
 
 @dataclass(frozen=True)
@@ -30,43 +33,55 @@ class Fitted:
     fit: Fit
     problem: str = ""
 
+    def flagged(self, *flags: str) -> "Fitted":
+        return replace(self, fit=replace(self.fit, flags=self.fit.flags + flags)) if flags else self
+
 
 def fit_clusters(
-    index: SkyIndex, targets: Sequence[Target], cosmology: Cosmology, recentre: bool, jobs: int
+    survey: Survey, targets: Sequence[Target], setup: Setup, recentre: bool = False
 ) -> list[Fitted]:
     """Fit every target. One that fails is flagged, and does not stop the rest."""
-
-    def fit(work: Sequence[tuple[Target, Sequence[Neighbour]]], step: str) -> list[Fitted]:
-        tasks = ((t, _cone(index, t, cosmology), near) for t, near in track(work, step))
-        return list(each(_try_fit, tasks, len(work), jobs, cosmology))
-
-    fitted = fit([(target, ()) for target in targets], "Fitting clusters")
+    fitted = fit_targets(survey, targets, setup)
     for _ in range(_MOVES * recentre):
-        fitted = fit([(_recentred(one, cosmology), ()) for one in fitted], "Moving centres")
-    near = neighbours(fitted, cosmology)
-    if crowded := [i for i, others in enumerate(near) if others]:
-        work = [(fitted[i].target, near[i]) for i in crowded]
-        for i, again in zip(crowded, fit(work, "Fitting neighbours"), strict=True):
-            fitted[i] = again
+        fitted = fit_targets(survey, [_recentred(one, setup.cosmology) for one in fitted], setup)
+    near = neighbours(fitted, setup.cosmology)
+    crowded = [i for i, others in enumerate(near) if others]
+    targets, beside = [fitted[i].target for i in crowded], [near[i] for i in crowded]
+    for i, again in zip(crowded, fit_targets(survey, targets, setup, beside), strict=True):
+        fitted[i] = again
     return fitted
+
+
+def fit_targets(
+    survey: Survey,
+    targets: Sequence[Target],
+    setup: Setup,
+    beside: Sequence[Sequence[Neighbour]] | None = None,
+) -> list[Fitted]:
+    """Fit each target once: alone, or ``beside`` these neighbours."""
+    if not targets:
+        return []
+    step = "Fitting clusters" + " beside their neighbours" * (beside is not None)
+    work = zip(track(targets, step), beside or [()] * len(targets), strict=True)
+    tasks = ((target, _query(survey, target, near, setup.cosmology)) for target, near in work)
+    return list(chain.from_iterable(setup.in_batches(_fit, tasks)))
 
 
 def neighbours(fitted: Sequence[Fitted], cosmology: Cosmology) -> list[tuple[Neighbour, ...]]:
     """For each cluster, the others that lie near it."""
     rows = [(one.target.ra, one.target.dec, one.fit.z, one.fit.log_m200c[1]) for one in fitted]
-    return find_neighbours(np.array(rows), cosmology)
+    return find_neighbours(np.array(rows).reshape(-1, 4), cosmology)
 
 
-def _cone(index: SkyIndex, target: Target, cosmology: Cosmology) -> Cone | None:
-    if (
-        not np.isfinite(target.ra + target.dec)
-        or target.z < REDSHIFTS[0]
-        or target.z > REDSHIFTS[1]
-    ):
+def _query(
+    survey: Survey, target: Target, near: Sequence[Neighbour], cosmology: Cosmology
+) -> Query | None:
+    z = None if np.isnan(target.z) else target.z
+    if not np.isfinite(target.ra + target.dec) or not REDSHIFTS[0] <= (z or 1) <= REDSHIFTS[1]:
         return None
-    nearest = _NEAREST if np.isnan(target.z) else max(moved(target.z, -_SLACK), REDSHIFTS[0])
-    radius = 1.1 * APERTURE / scale(nearest, cosmology)
-    return index.cone(target.ra, target.dec, radius / distance(nearest, cosmology))
+    nearest = _NEAREST if z is None else max(moved(z, -_SLACK), REDSHIFTS[0])
+    angle = 1.1 * APERTURE / scale(nearest, cosmology) / distance(nearest, cosmology)
+    return Query(survey.index.cone(target.ra, target.dec, angle), z, None, near)
 
 
 def _recentred(one: Fitted, cosmology: Cosmology) -> Target:
@@ -77,21 +92,23 @@ def _recentred(one: Fitted, cosmology: Cosmology) -> Target:
     return replace(one.target, ra=ra, dec=dec)
 
 
-def _try_fit(
-    target: Target, cone: Cone | None, near: Sequence[Neighbour], cosmology: Cosmology
-) -> Fitted:
-    if cone is None:
-        problem = f"it needs a position, and any redshift must be {REDSHIFTS[0]} to {REDSHIFTS[1]}"
-        return Fitted(target, Fit.unmeasured(target.z, "failed"), problem)
-    z = None if np.isnan(target.z) else target.z
-    try:
-        fit = fit_cluster(FieldNetwork.load(), cone, z, cosmology, None, near)
-        if target.mass_given and np.isfinite(fit.z):  # its conversion needs the fitted redshift
-            m200c = convert_mass(
-                np.asarray(target.mass), fit.z, cosmology, target.definition, "200c"
-            )
-            known = KnownMass(float(np.log10(m200c)), target.mass_error)
-            fit = fit_cluster(FieldNetwork.load(), cone, z, cosmology, known, near)
-    except (ArithmeticError, ValueError) as error:
-        return Fitted(target, Fit.unmeasured(target.z, "failed"), str(error))
-    return Fitted(target, fit)
+def _fit(
+    batch: list[tuple[Target, Query | None]], shared: tuple[FieldNetwork, Cosmology]
+) -> list[Fitted]:
+    network, cosmology = shared
+
+    def fit(queries: dict[int, Query]) -> dict[int, Fit]:
+        return dict(zip(queries, fit_fields(network, [*queries.values()], cosmology), strict=True))
+
+    def known(target: Target, z: float) -> KnownMass:  # its conversion needs the fitted redshift
+        m200c = convert_mass(np.asarray(target.mass), z, cosmology, target.definition, "200c")
+        return KnownMass(float(np.log10(m200c)), target.mass_error)
+
+    queries = {i: query for i, (_, query) in enumerate(batch) if query}
+    fits = fit(queries)
+    given = [i for i in queries if batch[i][0].mass_given and np.isfinite(fits[i].z)]
+    fits |= fit({i: replace(queries[i], known=known(batch[i][0], fits[i].z)) for i in given})
+    return [
+        Fitted(target, fits[i]) if query else Fitted(target, Fit.unmeasured(target.z, "failed"), _UNPLACED)
+        for i, (target, query) in enumerate(batch)
+    ]

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import Row, Table
 
 from outskirts.clusters.analysis import Analysis, Heading
 from outskirts.clusters.cluster_table import column
-from outskirts.clusters.fitting import Fitted
+from outskirts.clusters.checks.registry import ANALYSES
+from outskirts.clusters.record import Run
+from outskirts.membership.model import Card
 from outskirts.core import flags
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, Cut, apply_cuts
@@ -16,6 +18,8 @@ from outskirts.membership.orbits.pairs import CLASSES
 from outskirts.survey.sky import distance, rest_velocity
 from outskirts.survey.survey import Survey
 
+_FRAME = ("outskirts_radius", "outskirts_velocity")
+_REFINED = tuple(f"p_{name}_given_" for name in CLASSES)
 _PERCENTILES = {"_p16": "Its 16th percentile", "_p84": "Its 84th percentile"}
 _PLACE = {
     "input_row": Heading("The row in the input, from 0"),
@@ -37,66 +41,60 @@ _NETWORK = {
 }
 
 
-def headings(analyses: Sequence[Analysis], subclasses: Iterable[str]) -> dict[str, Heading]:
-    """The columns that have a value only for a classified galaxy."""
+def measured(analyses: Sequence[Analysis], subclasses: Iterable[str]) -> dict[str, Heading]:
+    """The columns that the pairs may hold."""
     fine = {f"p_{name}": Heading(f"Probability of the model's class {name}") for name in subclasses}
-    return _NETWORK | fine | {k: v for one in analyses for k, v in one.galaxy_columns.items()}
+    found = {name: heading for one in analyses for name, heading in one.galaxy_columns.items()}
+    return {name: _PLACE[name] for name in _FRAME} | _NETWORK | fine | found
 
 
-def no_rows(wanted: Mapping[str, Heading]) -> Columns:
-    """The columns of the classified galaxies, for when there are none."""
-    where = {name: _PLACE[name] for name in ("outskirts_radius", "outskirts_velocity")}
-    blank = {name: heading.blank(0) for name, heading in (where | dict(wanted)).items()}
-    return blank | {"input_row": np.zeros(0, int), "cluster": np.zeros(0, int)}
-
-
-def every_row(
-    survey: Survey, found: Columns, wanted: Mapping[str, Heading], one: Fitted, cosmology: Cosmology
-) -> tuple[Columns, tuple[Cut, ...]]:
-    """Our columns for all the survey around one cluster, and the rows with no probabilities."""
-    count, target, z = len(survey.table), one.target, one.fit.z
-    columns = {"input_row": np.arange(count), "cluster": np.zeros(count, int)}
-    for name, heading in wanted.items():
-        columns[name] = heading.blank(count)
-        columns[name][found["input_row"]] = found[name]
-    angle = angles(directions(survey.ra, survey.dec), directions(target.ra, target.dec))
-    columns["outskirts_radius"] = (angle * distance(z, cosmology)).astype(np.float32)
-    columns["outskirts_velocity"] = rest_velocity(survey.z, z).astype(np.float32)
-    unclassified = survey.used & np.isnan(columns["p_orbiting"])
-    reached = np.isin(columns["input_row"], found["input_row"])
-    raised = survey.unused | {
-        "beyond_radius" if one.fit.has_mass else "no_cluster": unclassified & ~reached,
-        "missing_value": unclassified & reached,
+def galaxy_table(
+    survey: Survey, clusters: Table, pairs: Columns, run: Run, input_rows: np.ndarray | None
+) -> Table:
+    """A row for each pair; around a single cluster, for every row of the survey."""
+    headings = _headings(pairs, run.card)
+    added = {name: pairs[name] for name in ("row", "cluster", *headings) if name in pairs}
+    if run.single and len(pairs["row"]) < len(survey.table):
+        added = _every_row(survey, clusters[0], added, headings, run.cosmology)
+    rows, raised = added["row"], {"missing_value": np.isnan(added["p_orbiting"])}
+    if run.single:
+        raised = _raised(survey, clusters, pairs, single=True)
+    orbiting, infalling, background = (added[f"p_{name}"] for name in CLASSES)
+    likeliest = np.where(orbiting >= infalling, np.int8(0), np.int8(1))
+    likeliest[background > np.maximum(orbiting, infalling)] = 2
+    likeliest[np.isnan(orbiting)] = len(CLASSES)
+    added |= {
+        "input_row": rows if input_rows is None else input_rows[rows],
+        "outskirts_cluster": np.asarray(clusters["name"])[added["cluster"]],
+        "outskirts_flags": flags.as_text(raised, len(rows)),
+        "outskirts_ra": survey.ra[rows],
+        "outskirts_dec": survey.dec[rows],
+        "outskirts_class": np.array([*CLASSES, ""])[likeliest],
     }
-    return _described(columns, raised, survey, [one]), _cuts(raised)
+    return joined(survey.table[rows], added, headings)
 
 
-def near_rows(
-    survey: Survey, found: Columns, fitted: Sequence[Fitted]
-) -> tuple[Columns, tuple[Cut, ...]]:
-    """Our columns for each galaxy near each cluster, and the rows that are not written."""
-    far = np.ones(len(survey.table), bool)
-    far[found["input_row"]] = False
-    raised = {"missing_value": np.isnan(found["p_orbiting"])}
-    return _described(found, raised, survey, fitted), _cuts(
-        survey.unused | {"near_no_cluster": far}
-    )
-
-
-def joined(given: Table, added: Columns, wanted: Mapping[str, Heading]) -> tuple[Table, list[str]]:
-    """The user's rows with our columns after theirs, and notes on any that were renamed."""
-    table, notes, wanted = given[added["input_row"]], [], _PLACE | dict(wanted)
-    ours = {name.lower() for name in wanted}
-    refined = tuple(f"p_{name}_given_" for name in CLASSES)  # an earlier run's would pass for ours
-    for name in [n for n in table.colnames if n.lower() in ours or n.startswith(refined)]:
-        new = f"input_{name}"
-        while new in table.colnames:
-            new = f"input_{new}"
+def joined(table: Table, added: Columns, headings: Mapping[str, Heading]) -> Table:
+    """The user's table with our columns after theirs."""
+    for name, new in _renamed(table, headings).items():
         table.rename_column(name, new)
-        notes.append(f"The input's column {name!r} is now {new!r}, since the output has its own.")
-    for name, heading in wanted.items():
+    for name, heading in headings.items():
         table.add_column(column(added[name], name, heading), copy=False)
-    return table, notes
+    return table
+
+
+def rename_notes(given: Table, pairs: Columns, card: Card | None) -> list[str]:
+    return [
+        f"The input's column {name!r} is now {new!r}, since the output has its own."
+        for name, new in _renamed(given, _headings(pairs, card)).items()
+    ]
+
+
+def left_out(survey: Survey, clusters: Table, pairs: Columns, single: bool) -> tuple[Cut, ...]:
+    """The survey's rows that have no probabilities. Each is counted once, under its first flag."""
+    raised = _raised(survey, clusters, pairs, single)
+    _, cuts = apply_cuts("rows", {flag: ~mask for flag, mask in raised.items()})
+    return tuple(cut for cut in cuts if cut.removed)
 
 
 def owners(galaxies: Table, clusters: Table) -> np.ndarray:
@@ -108,21 +106,45 @@ def owners(galaxies: Table, clusters: Table) -> np.ndarray:
     return np.repeat(first, np.diff(starts, append=len(names)))
 
 
-def _described(
-    columns: Columns, raised: Mapping[str, np.ndarray], survey: Survey, fitted: Sequence[Fitted]
+def _headings(pairs: Columns, card: Card | None) -> dict[str, Heading]:
+    known = measured(ANALYSES, dict(card.subclasses if card else ()))
+    refined = Heading("The probability, given the property too")
+    known |= {name: refined for name in pairs if name.startswith(_REFINED)}
+    return _PLACE | {name: heading for name, heading in known.items() if name in pairs}
+
+
+def _renamed(given: Table, headings: Iterable[str]) -> dict[str, str]:
+    """An earlier run's refined probabilities would pass for ours, and so are renamed too."""
+    ours, renamed = {name.lower() for name in headings}, {}
+    for name in given.colnames:
+        if name.lower() in ours or name.startswith(_REFINED):
+            renamed[name] = f"input_{name}"
+            while renamed[name] in given.colnames:
+                renamed[name] = f"input_{renamed[name]}"
+    return renamed
+
+
+def _raised(survey: Survey, clusters: Table, pairs: Columns, single: bool) -> dict[str, np.ndarray]:
+    """For each flag, the rows of the survey that have it."""
+    far, missing = np.ones(len(survey.table), bool), np.zeros(len(survey.table), bool)
+    far[pairs["row"]] = False
+    if not single:
+        return survey.unused | {"near_no_cluster": far}
+    missing[pairs["row"]] = np.isnan(pairs["p_orbiting"])
+    reason = "beyond_radius" if np.isfinite(clusters["log_m200c"][0]) else "no_cluster"
+    used = survey.used
+    ours = {reason: far & used, "missing_value": missing & used}
+    return survey.unused | {flag: rows for flag, rows in ours.items() if rows.any()}
+
+
+def _every_row(
+    survey: Survey, row: Row, pairs: Columns, headings: Mapping[str, Heading], cosmology: Cosmology
 ) -> Columns:
-    rows, p = columns["input_row"], [columns[f"p_{name}"] for name in CLASSES]
-    likeliest = np.where(np.isnan(p[0]), len(CLASSES), np.column_stack(p).argmax(axis=1))
-    return columns | {
-        "outskirts_cluster": np.array([one.target.name for one in fitted])[columns["cluster"]],
-        "outskirts_flags": flags.as_text(raised, len(rows)),
-        "outskirts_ra": survey.ra[rows],
-        "outskirts_dec": survey.dec[rows],
-        "outskirts_class": np.array([*CLASSES, ""])[likeliest],
-    }
-
-
-def _cuts(raised: Mapping[str, np.ndarray]) -> tuple[Cut, ...]:
-    """Each row is counted once, under its first flag."""
-    _, cuts = apply_cuts("rows", {flag: ~mask for flag, mask in raised.items()})
-    return tuple(cut for cut in cuts if cut.removed)
+    count = len(survey.table)
+    columns = {name: heading.blank(count) for name, heading in headings.items() if name in pairs}
+    angle = angles(directions(survey.ra, survey.dec), directions(row["ra"], row["dec"]))
+    columns["outskirts_radius"][:] = angle * distance(row["z"], cosmology)
+    columns["outskirts_velocity"][:] = rest_velocity(survey.z, row["z"])
+    for name, values in columns.items():
+        values[pairs["row"]] = pairs[name]
+    return columns | {"row": np.arange(count), "cluster": np.zeros(count, int)}

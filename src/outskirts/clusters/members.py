@@ -6,37 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from outskirts.clusters import galaxy_table
-from outskirts.clusters.analysis import Heading
-from outskirts.clusters.checks.registry import ANALYSES, analyse
-from outskirts.clusters.cluster import near_velocity
-from outskirts.clusters.cluster_table import analysis_tables, cluster_table
 from outskirts.clusters.fitting import Fitted, fit_clusters
-from outskirts.clusters.model_classes import read_features
-from outskirts.clusters.placing import Options, classify_clusters
-from outskirts.clusters.populations import request as by_class
-from outskirts.clusters.record import NETWORK, Basis, Run
+from outskirts.clusters.record import NETWORK
+from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
+from outskirts.clusters.setup import Setup, cosmology_of
+from outskirts.clusters.stages import from_fits
 from outskirts.clusters.targets import read_targets
-from outskirts.core.cosmology import Cosmology
-from outskirts.core.errors import check_seed, require
-from outskirts.core.progress import log
-from outskirts.core.quantities import value_of
 from outskirts.core.sphere import angles, directions
-from outskirts.core.workers import count_jobs
-from outskirts.field_network.placement import SHELLS
+from outskirts.core.workers import Executor
+from outskirts.field_network.network import FieldNetwork
+from outskirts.io.folder import PathLike
 from outskirts.io.tables.access import TableSource
-from outskirts.membership.apply import SHIPPED, ModelSource, load_model
-from outskirts.membership.model import Model
-from outskirts.report.result import provenance
-from outskirts.survey.sky import SkyIndex
+from outskirts.membership.apply import ModelSource
 from outskirts.survey.survey import Survey
 
 _NOTES_NAMED = 10
 
 
 def find_members(
-    galaxies: TableSource,
+    galaxies: TableSource | Survey,
     *,
     ra: Any = None,
     dec: Any = None,
@@ -51,6 +40,7 @@ def find_members(
     recentre: bool = False,
     caustic: bool | None = None,
     model: ModelSource = NETWORK,
+    network: PathLike | FieldNetwork | None = None,
     columns: Mapping[str, str] | None = None,
     where: str | None = None,
     properties: str | Sequence[str] = (),
@@ -68,7 +58,7 @@ def find_members(
 
     Parameters
     ----------
-    galaxies : path, Table or DataFrame
+    galaxies : path, Table, DataFrame or Survey
         Positions and spectroscopic redshifts. Leave the foreground and background in.
     ra, dec : float, str or Quantity
         The cluster's centre: in degrees, as angles, or as text (``"12:59:48.7"``, ``"+27:58:50"``).
@@ -93,6 +83,8 @@ def find_members(
     model : str, path or Model
         Where the classes come from: ``"field"``, the network that reads the whole field; or
         ``"pericentre"``, ``"roger"`` or a model of your own. The mass does not depend on it.
+    network : path or FieldNetwork, optional
+        A field network of your own, in place of the shipped one.
     columns : dict, optional
         The column for a role, where it cannot be told by name, as in ``{"redshift": "specz"}``.
     where : str, optional
@@ -127,95 +119,17 @@ def find_members(
     >>> print(f"{result.clusters['z'][0]:.2f}, {result.clusters['log_m200c'][0]:.0f}")
     0.05, 14
     """
-    cosmology, workers = _cosmology(cosmology, h0, omega_m), count_jobs(jobs)
-    check_seed(seed)
-    loaded = _class_model(model)
-    card, single = loaded.card if loaded else None, clusters is None
+    setup = Setup(FieldNetwork.load(network), cosmology_of(cosmology, h0, omega_m), Executor(jobs), seed)
     place = {"ra": ra, "dec": dec, "centre": centre, "z": z, "name": name}
     mass = {"m200c": m200c, "m200m": m200m, "m500c": m500c, "mass_error": mass_error}
-    targets, list_notes = read_targets(clusters, place | mass)
-    centres = [(target.ra, target.dec) for target in targets]
+    targets, notes = read_targets(clusters, place | mass)
+    centres, single = [(target.ra, target.dec) for target in targets], clusters is None
     survey = Survey.read(galaxies, columns=columns, where=where, centres=centres)
-    features = read_features(survey.table, card) if card else {}
-    request = by_class.read_request(survey.table, properties, stellar_mass, mass_bins, card)
-    asked = {"caustic": caustic}
-    analyses = [one for one in ANALYSES if one.runs(single, asked.get(one.name))]
-    log.info("Columns used: %s", ", ".join(f"{k} = {v}" for k, v in survey.columns.items()))
-
-    index = SkyIndex(survey.ra, survey.dec, survey.z, survey.z_error, survey.weight, survey.used)
-    fitted = fit_clusters(index, targets, cosmology, recentre, workers)
-    options = Options(cosmology, loaded, any_velocity=single, shells=bool(len(properties)))
-    classified = classify_clusters(index, fitted, features, options, workers)
-    findings, analysed = analyse(analyses, classified, fitted, index, seed, workers)
-    wanted = galaxy_table.headings(analyses, dict(card.subclasses if card else ()))
-    shells = {"shells": Heading("", missing=np.full(len(SHELLS) + 1, np.nan))}
-    needed = wanted | {"own": Heading("")} | (shells if options.shells else {})
-    added = galaxy_table.no_rows(needed) | classified.columns | analysed
-    del index, classified  # as large as the survey, and the tables come next
-
-    table = cluster_table(fitted, analyses, findings, cosmology)
-    table.meta["model"] = card.name if card else NETWORK
-    tables = analysis_tables(fitted, analyses, findings)
-    if single:
-        added, cuts = galaxy_table.every_row(survey, added, needed, fitted[0], cosmology)
-    else:
-        added, cuts = galaxy_table.near_rows(survey, added, fitted)
-    near = np.abs(added["outskirts_velocity"]) <= (
-        near_velocity(table["sigma"][0]) if single else np.inf
-    )
-    added["cluster_z"] = np.asarray(table["z"])[added.pop("cluster")]
-    populations, refined = by_class.populations(request, added, near, survey.weight, seed)
-    wanted |= dict.fromkeys(refined, Heading("The probability, given the property too"))
-    joined, renamed = galaxy_table.joined(survey.table, added | refined, wanted)
-
-    lost = _far_off(survey, fitted[0]) if single else []
-    run = Run(
-        source=Path(galaxies).name if isinstance(galaxies, str | Path) else "a table in memory",
-        card=card,
-        cosmology=cosmology,
-        columns=survey.columns,
-        n_rows=len(survey.table),
-        cuts=cuts,
-        notes=(*lost, *survey.notes, *list_notes, *renamed, *_notes(fitted)),
-        single=single,
-        mock=bool(card and card.mock) or survey.table.meta.get("mock") is True,
-    )
-    settings = {
-        "model": table.meta["model"],
-        "where": where,
-        "h0": table.meta["h0"],
-        "omega_m": cosmology.omega_m,
-        "recentre": recentre,
-        "analyses": [one.name for one in analyses],
-        "properties": [each.name for each in populations],
-        "stellar_mass": stellar_mass,
-        "mass_bins": list(request.mass_bins),
-        "cluster": targets[0] if single else None,
-    }
-    data = (survey.ra, survey.dec, survey.z, survey.z_error, survey.weight, targets, request)
-    made = provenance(settings, seed, (data, loaded.arrays if loaded else None))
-    basis = Basis.of([one.fit for one in fitted], survey, added["input_row"], added["own"])
-    return MembersResult(made, joined, table, run, basis, tables, populations)
-
-
-def _cosmology(cosmology: Any, h0: Any, omega_m: float | None) -> Cosmology:
-    if cosmology is not None:
-        require(h0 is None and omega_m is None, "Give `cosmology`, or `h0` and `omega_m`.")
-        return Cosmology.of(cosmology)
-    usual = Cosmology()
-    h = usual.h if h0 is None else value_of(h0, "km / (s Mpc)", "h0") / 100
-    require(0.3 <= h <= 1.2, f"`h0` must be 30 to 120 km/s/Mpc, not {100 * h:g}.")
-    return Cosmology(h, usual.omega_m if omega_m is None else value_of(omega_m, "", "omega_m"))
-
-
-def _class_model(model: ModelSource) -> Model | None:
-    if not isinstance(model, str):
-        return load_model(model)
-    require(
-        model == NETWORK or model in SHIPPED or Path(model).exists(),
-        f"There is no model {model!r}. Choose {NETWORK}, pericentre, roger or your own.",
-    )
-    return None if model == NETWORK else load_model(model)
+    request = Request.read(survey, single, model, caustic, properties, stellar_mass, mass_bins)
+    fitted = fit_clusters(survey, targets, setup, recentre)
+    notes = (*(_far_off(survey, fitted[0]) if single else ()), *notes, *_notes(fitted))
+    settings = {"recentre": recentre, "cluster": targets[0] if single else None}
+    return from_fits(survey, fitted, request, setup, settings, notes)
 
 
 def _far_off(survey: Survey, one: Fitted) -> list[str]:

@@ -1,140 +1,142 @@
-"""The galaxies around each fitted cluster: their classes, 3D radii and infall times."""
+"""Placing the galaxies around each fitted cluster: their classes, 3D radii and infall times."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from outskirts.clusters import fitting
-from outskirts.clusters.batches import accumulate, each
+from outskirts.clusters import galaxy_table
 from outskirts.clusters.cluster import REACH, Cluster, near_velocity
+from outskirts.clusters.fitting import Fitted
 from outskirts.clusters.model_classes import subclass_probabilities
 from outskirts.clusters.neighbours import overlaps, share
+from outskirts.clusters.pairs import accumulate, span
+from outskirts.clusters.populations.places import RADII
+from outskirts.clusters.request import Request
+from outskirts.clusters.setup import Setup
 from outskirts.core.cosmology import Cosmology
-from outskirts.core.cuts import Columns, take
+from outskirts.core.cuts import Columns, concatenate, take
 from outskirts.core.haloes import convert_mass
 from outskirts.core.progress import track
 from outskirts.field_network.fit import Fit, Neighbour
 from outskirts.field_network.network import FieldNetwork
-from outskirts.field_network.placement import place_galaxies
+from outskirts.field_network.placement import Placement, place_fields
 from outskirts.membership.model import Model
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, ORBITING
 from outskirts.survey.field import Field
-from outskirts.survey.sky import Cone, SkyIndex, distance, moved
+from outskirts.survey.sky import distance, moved
+from outskirts.survey.survey import Survey
 
-_OF_FIELD = ("east", "north", "velocity", "error", "weight")
 _FASTEST = 12_000.0  # km/s: in a list, no faster galaxy is near any cluster
 
 
 @dataclass(frozen=True)
-class Options:
-    """A ``model`` replaces the network's classes. ``shells`` keeps distributions of 3D radius."""
+class _Task:
+    """A cluster by its place in the list. The network and the classes hold out to ``reaches``."""
 
-    cosmology: Cosmology
-    model: Model | None
-    any_velocity: bool
-    shells: bool
-
-
-@dataclass(frozen=True)
-class Classified:
-    """The clusters that have a mass, by place in the list, and the galaxies of their fields.
-
-    ``columns`` hold the galaxies of one cluster after another, each cluster's in its ``span``.
-    """
-
-    clusters: dict[int, Cluster]
-    spans: dict[int, slice]
-    columns: Columns
+    place: int
+    field: Field
+    fit: Fit
+    near: tuple[Neighbour, ...]
+    reaches: np.ndarray
+    features: Columns
 
 
-def classify_clusters(
-    index: SkyIndex,
-    fitted: Sequence[fitting.Fitted],
-    features: Columns,
-    options: Options,
-    jobs: int,
-) -> Classified:
-    """Neighbours share their galaxies."""
-    cosmology, model = options.cosmology, options.model
-    near = fitting.neighbours(fitted, cosmology)
+def place_galaxies(
+    survey: Survey,
+    fitted: Sequence[Fitted],
+    near: Sequence[tuple[Neighbour, ...]],
+    request: Request,
+    setup: Setup,
+) -> tuple[list[Fitted], Columns]:
+    """The clusters with any further flags, and their `pairs`. Neighbours share their galaxies."""
+    cosmology, model = setup.cosmology, request.model
+    subclasses = dict(model.card.subclasses if model else ())
     if not (measured := [i for i, one in enumerate(fitted) if one.fit.has_mass]):
-        return Classified({}, {}, {})
+        return list(fitted), _no_pairs(subclasses)
+    reaches = _reaches([one.fit for one in fitted], model, cosmology)
+    limit = np.inf if request.single else _FASTEST
 
-    def task(i: int) -> tuple:
+    def task(i: int) -> _Task:
         target, fit = fitted[i].target, fitted[i].fit
-        reaches = _reaches(fit, options)
-        limit = np.inf if options.any_velocity else _FASTEST
-        z_range = moved(fit.z, -limit), moved(fit.z, limit)
-        cone = index.cone(target.ra, target.dec, max(reaches) / distance(fit.z, cosmology), z_range)
-        return i, cone, fit, near[i], reaches, take(features, cone.rows)
+        angle, depth = reaches[i].max() / distance(fit.z, cosmology), (-limit, limit)
+        z_range = moved(fit.z, depth[0]), moved(fit.z, depth[1])
+        field = survey.index.cone(target.ra, target.dec, angle, z_range).field(fit.z, cosmology)
+        return _Task(i, field, fit, near[i], reaches[i], take(request.features, field.rows))
 
-    tasks = map(task, track(measured, "Classifying galaxies"))
-    columns = accumulate(each(_classify, tasks, len(measured), jobs, options))
-    seen = [columns["input_row"], *map(columns.pop, _OF_FIELD)]
-    before = columns.pop("classes")
-    classes, taken = share(columns["input_row"], before)
-    parents = {"backsplash": "orbiting"} | dict(model.card.subclasses if model else ())
-    for name, parent in parents.items():
+    tasks = map(task, track(measured, "Placing galaxies"))
+    pairs = accumulate(setup.in_batches(_place, tasks, model, request.single))
+    before = pairs.pop("classes")
+    classes, taken = share(pairs["row"], before)
+    for name, parent in ({"backsplash": "orbiting"} | subclasses).items():
         k = CLASSES.index(parent)
-        columns[f"p_{name}"] *= classes[:, k] / np.maximum(before[:, k], 1e-12)
-    columns |= {f"p_{name}": classes[:, k] for k, name in enumerate(CLASSES)}
-    own = columns["own"] = columns["own"] * (1 - taken)
-    found = Classified({}, {}, columns)
-    starts, stops = (np.searchsorted(columns["cluster"], measured, s) for s in ("left", "right"))
-    for i, span in zip(measured, map(slice, starts, stops), strict=True):
-        fit, given = fitted[i].fit, fitted[i].target.mass_given
+        pairs[f"p_{name}"] *= classes[:, k] / np.maximum(before[:, k], 1e-12)
+    pairs |= {f"p_{name}": classes[:, k] for k, name in enumerate(CLASSES)}
+    pairs["own"] = pairs["own"] * (1 - taken)
+
+    fitted = list(fitted)
+    for i in measured:
+        rows = span(pairs, i)
         raised = {
-            "overlap": overlaps(classes[span], taken[span]),
-            "redshift_outside_calibration": model and not model.card.holds_at(fit.z),
+            "overlap": overlaps(classes[rows], taken[rows]),
+            "redshift_outside_calibration": model and not model.card.holds_at(fitted[i].fit.z),
         }
-        fit = replace(fit, flags=(*fit.flags, *filter(raised.get, raised)))
-        field, found.spans[i] = Field(fit.z, *(values[span] for values in seen)), span
-        found.clusters[i] = Cluster(field, fit, given, classes[span], own[span], near[i], cosmology)
-    return found
+        fitted[i] = fitted[i].flagged(*filter(raised.get, raised))
+    return fitted, pairs
 
 
-def _reaches(fit: Fit, options: Options) -> tuple[float, float]:
-    """How far out the network and the classes hold, in Mpc."""
-    cosmology, model, m200c = options.cosmology, options.model, 10 ** fit.log_m200c[1]
-    r200m = cosmology.radius(convert_mass(m200c, fit.z, cosmology, "200c", "200m"), fit.z, "200m")
+def stored_shells(placed: Placement) -> np.ndarray:
+    """The shells that lie beyond every class are kept as one."""
+    return np.add.reduceat(placed.shells, np.arange(len(RADII)), axis=1).astype(np.float16)
+
+
+def _no_pairs(subclasses: dict[str, str]) -> Columns:
+    pairs = {name: one.blank(0) for name, one in galaxy_table.measured((), subclasses).items()}
+    pairs |= {"row": np.zeros(0, int), "cluster": np.zeros(0, np.int32), "own": np.zeros(0)}
+    return pairs | {"shells": np.zeros((0, len(RADII)), np.float16)}
+
+
+def _reaches(fits: Sequence[Fit], model: Model | None, cosmology: Cosmology) -> np.ndarray:
+    """For each cluster, how far out the network and the classes hold, in Mpc."""
+    z, m200c = np.array([(fit.z, 10 ** fit.log_m200c[1]) for fit in fits]).T
+    r200m = cosmology.radius(convert_mass(m200c, z, cosmology, "200c", "200m"), z, "200m")
     if model is None:
-        return REACH * r200m, REACH * r200m
-    scale = r200m if model.card.scales == "r200m,vc" else cosmology.radius(m200c, fit.z, "200c")
-    return REACH * r200m, model.card.max_radius * scale
+        return np.c_[REACH * r200m, REACH * r200m]
+    scale = r200m if model.card.scales == "r200m,vc" else cosmology.radius(m200c, z, "200c")
+    return np.c_[REACH * r200m, model.card.max_radius * scale]
 
 
-def _classify(
-    place: int,
-    cone: Cone,
-    fit: Fit,
-    near: tuple[Neighbour, ...],
-    reaches: tuple[float, float],
-    features: Columns,
-    options: Options,
+def _place(
+    batch: list[_Task], shared: tuple[FieldNetwork, Cosmology, Model | None, bool]
 ) -> Columns:
-    cosmology, model = options.cosmology, options.model
-    field = cone.field(fit.z, cosmology)
-    placed = place_galaxies(FieldNetwork.load(), field, fit, cosmology, near)
-    classes, own = placed.classes, placed.classes[:, BACKGROUND] < 0.5
-    cluster = Cluster(field, fit, False, classes, own, near, cosmology)
-    columns = {"p_backsplash": placed.backsplash}
+    network, cosmology, model, single = shared
+    placed = place_fields(network, [(t.field, t.fit, t.near) for t in batch], cosmology)
+    parts = zip(batch, placed, strict=True)
+    return concatenate([_pairs(*part, cosmology, model, single) for part in parts])
+
+
+def _pairs(
+    task: _Task, placed: Placement, cosmology: Cosmology, model: Model | None, single: bool
+) -> Columns:
+    field, fit, classes = task.field, task.fit, placed.classes
+    own = classes[:, BACKGROUND] < 0.5
+    sigma = Cluster(field, fit, False, classes, own, task.near, cosmology).sigma.value
+    columns = {"p_backsplash": placed.backsplash, "shells": stored_shells(placed)}
     for name, percentiles in {"r3d": placed.r3d, "infall_time": placed.infall_time}.items():
         columns |= dict(zip((f"{name}_p16", name, f"{name}_p84"), percentiles.T, strict=True))
-    if options.shells:
-        columns["shells"] = placed.shells
     if model:
         for values in columns.values():
-            values[field.radius > reaches[0]] = np.nan
-        fine = subclass_probabilities(field, fit, cluster.sigma.value, cosmology, model, features)
+            values[field.radius > task.reaches[0]] = np.nan
+        fine = subclass_probabilities(field, fit, sigma, cosmology, model, task.features)
         outside = columns["p_backsplash"] / np.maximum(classes[:, ORBITING], 1e-12)
         classes = model.sum_subclasses(fine)
         columns["p_backsplash"] = outside * classes[:, ORBITING]
         columns |= {f"p_{name}": fine[:, k] for k, (name, _) in enumerate(model.card.subclasses)}
-    keep = field.radius <= reaches[1]
-    if not options.any_velocity:
-        keep &= np.abs(field.velocity) <= near_velocity(cluster.sigma.value)
+    keep = field.radius <= task.reaches[1]
+    if not single:
+        keep &= np.abs(field.velocity) <= near_velocity(sigma)
     columns |= {"outskirts_radius": field.radius, "outskirts_velocity": field.velocity}
-    columns = {name: x.astype(np.float32) for name, x in (columns | {"classes": classes}).items()}
-    columns |= {"input_row": field.rows, "cluster": np.full(len(field), place, np.int32)}
-    return take(columns | {"own": own} | {name: getattr(field, name) for name in _OF_FIELD}, keep)
+    columns |= {"classes": classes}
+    columns = {k: x if k == "shells" else x.astype(np.float32) for k, x in columns.items()}
+    columns |= {"row": field.rows, "cluster": np.full(len(field), task.place, np.int32), "own": own}
+    return take(columns, keep)

@@ -1,16 +1,16 @@
-"""What a `members` run stores beside its tables."""
+"""What a `members` run stores beside its survey, clusters and pairs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Cut
-from outskirts.field_network.fit import LOG_MASSES, Fit, Neighbour
-from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.fit import LOG_MASSES, Fit
+from outskirts.field_network.network import NetworkCard
 from outskirts.membership.model import Card
-from outskirts.survey.survey import Survey
 
 NETWORK = "field"  # the name of the default source of classes
 _CLASSES = (
@@ -23,12 +23,13 @@ _CLASSES = (
 class Run:
     """What went into a run. ``cuts`` count the input rows that got no probabilities, by reason.
 
-    ``card`` is that of the class model, or ``None`` for the field network. ``fitted_by`` is
-    ``"velocities"`` in runs of version 1.0, which had no network.
+    ``card`` is that of the class model, or ``None`` where the classes are the ``network``'s.
     """
 
     source: str
     card: Card | None
+    network: NetworkCard
+    mass_prior: dict[str, Any]
     cosmology: Cosmology
     columns: dict[str, str]
     n_rows: int
@@ -36,14 +37,13 @@ class Run:
     notes: tuple[str, ...]
     single: bool
     mock: bool
-    fitted_by: str = NETWORK
 
     @property
     def model(self) -> dict[str, str | None]:
         """Where the classes come from."""
         if card := self.card:
             return {"name": card.name, "scales": card.scales, "source": card.source}
-        return {"name": NETWORK, "scales": None, "source": FieldNetwork.load().card.source}
+        return {"name": NETWORK, "scales": None, "source": self.network.source}
 
     @property
     def class_definitions(self) -> str:
@@ -51,38 +51,21 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Basis:
-    """What rebuilding a cluster's fit and field takes, beyond the tables.
+class Masses:
+    """A row for each cluster: the ``posterior`` of its mass, and the ``quantiles`` in use.
 
-    ``posterior`` has a row for each cluster, over ``grid`` (log10 M200c / Msun), and is NaN where
-    none was found. ``quantiles`` are of the mass in use. ``own`` (see `Cluster`) has a value for
-    each row of the galaxies' table, as have ``z_error`` and ``weight`` if the survey had any.
-    ``neighbours`` are those of a cluster that was taken out of a list.
+    The posterior is over ``grid`` (log10 M200c / Msun), and is NaN where no cluster was found.
     """
 
     grid: np.ndarray
     posterior: np.ndarray
-    quantiles: np.ndarray | None = None
-    z_error: np.ndarray | None = None
-    weight: np.ndarray | None = None
-    own: np.ndarray | None = None
-    neighbours: tuple[Neighbour, ...] = ()
+    quantiles: np.ndarray
 
     @classmethod
-    def of(cls, fits: Sequence[Fit], survey: Survey, rows: np.ndarray, own: np.ndarray) -> "Basis":
+    def of(cls, fits: Sequence[Fit]) -> "Masses":
         none = np.full(len(LOG_MASSES), np.nan)
         posterior = np.array([none if f.posterior is None else f.posterior for f in fits], "f4")
-        z_error, weight = (
-            None if x is None else x[rows].astype("f4") for x in (survey.z_error, survey.weight)
-        )
-        return cls(
-            LOG_MASSES, posterior, np.array([f.log_masses for f in fits]), z_error, weight, own
-        )
+        return cls(LOG_MASSES, posterior, np.array([fit.log_masses for fit in fits]))
 
-    def take(self, cluster: int, rows: slice, near: tuple[Neighbour, ...]) -> "Basis":
-        """For one cluster, these rows of the galaxies' table, and the clusters ``near`` it."""
-        quantiles = None if self.quantiles is None else self.quantiles[[cluster]]
-        each = self.z_error, self.weight, self.own
-        z_error, weight, own = (None if x is None else x[rows] for x in each)
-        posterior, near = self.posterior[[cluster]], self.neighbours + near
-        return Basis(self.grid, posterior, quantiles, z_error, weight, own, near)
+    def take(self, cluster: int) -> "Masses":
+        return Masses(self.grid, self.posterior[[cluster]], self.quantiles[[cluster]])

@@ -15,10 +15,19 @@ from outskirts.clusters.checks.registry import FLAGS
 from outskirts.clusters.cluster import Cluster, near_velocity
 from outskirts.clusters.exports.files import run_files
 from outskirts.clusters.exports.handoff import Handoff
-from outskirts.clusters.galaxy_table import owners
+from outskirts.clusters.galaxy_table import galaxy_table
+from outskirts.clusters.cluster_table import as_fitted
+from outskirts.clusters.pairs import cluster_of, span
+from outskirts.clusters.placing import stored_shells
+from outskirts.clusters.populations.places import RADII
+from outskirts.core.cuts import Columns, take
+from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.placement import place_fields
+from outskirts.io import store
+from outskirts.survey.survey import Survey
 from outskirts.clusters.neighbours import find_neighbours
 from outskirts.clusters.populations.by_class import Populations
-from outskirts.clusters.record import Basis, Run
+from outskirts.clusters.record import Masses, Run
 from outskirts.clusters.report import page
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.errors import InputError, require
@@ -55,12 +64,38 @@ class MembersResult(Result):
 
     kind = "members"
 
-    galaxies: Table
+    catalogue: Survey
     clusters: Table
+    masses: Masses
+    pairs: Columns
     run: Run
-    basis: Basis
     findings: dict[str, Table] = field(default_factory=dict)
     populations: tuple[Populations, ...] = ()
+    # Where the catalogue is only a part of the survey: each row's place in the input, and the
+    # clusters of the list that lay near this one.
+    input_rows: np.ndarray | None = None
+    beside: tuple[Neighbour, ...] = ()
+
+    @property
+    def survey(self) -> Survey | None:
+        """The whole survey, if the run kept it."""
+        return self.catalogue if self.input_rows is None else None
+
+    @cached_property
+    def galaxies(self) -> Table:
+        return galaxy_table(self.catalogue, self.clusters, self.pairs, self.run, self.input_rows)
+
+    @cached_property
+    def shells(self) -> np.ndarray:
+        """Each pair's probability of each 3D radius. A run that kept none is placed again."""
+        if "shells" in self.pairs:
+            return self.pairs["shells"]
+        shells = np.full((len(self.pairs["row"]), len(RADII)), np.nan, np.float16)
+        for name in self.clusters["name"][np.isfinite(self.clusters["log_m200c"])]:
+            one, network = self.cluster(name), FieldNetwork.load()
+            (placed,) = place_fields(network, [(one.field, one.fit, one.neighbours)], one.cosmology)
+            shells[self._classified(self._find(name))] = stored_shells(placed)
+        return shells
 
     @property
     def mock(self) -> bool:
@@ -75,9 +110,9 @@ class MembersResult(Result):
 
     def page(self) -> Page:
         if self.run.single:
-            return page.of_one(self._portrait(), self.basis, self.run, self.populations)
-        tables = self.clusters, self.galaxies, self._owner
-        return page.of_many(*tables, self.basis, self.run, self.populations)
+            return page.of_one(self._portrait(), self.masses, self.run, self.populations)
+        tables = self.clusters, self.galaxies, self.pairs["cluster"]
+        return page.of_many(*tables, self.masses, self.run, self.populations)
 
     def plot(self, name: str | None = None, *, ax: Any = None, **options: Any) -> Figure:
         """The first figure of the report, or the one with this name. See also `select`."""
@@ -89,7 +124,7 @@ class MembersResult(Result):
 
     def select(self, name: str) -> "MembersResult":
         """One cluster of a list as a result of its own, to plot, save or export without a rerun."""
-        i, rows = self._find(name)
+        i = self._find(name)
         if self.run.single:
             return self
         note = (
@@ -100,59 +135,52 @@ class MembersResult(Result):
             note += " It has no mass, so the run kept none: to see them, run members on it alone."
         run = replace(self.run, single=True, cuts=(), notes=(note,))
         findings = {title: t[t["cluster"] == name] for title, t in self.findings.items()}
-        tables = self.galaxies[rows], self.clusters[[i]]
-        basis = self.basis.take(i, rows, self._neighbours[i])
-        return MembersResult(self.provenance, *tables, run, basis, findings)
+        pairs = take(self.pairs, span(self.pairs, i))
+        rows, count = pairs["row"], len(pairs["row"])
+        return replace(
+            self,
+            catalogue=_part(self.catalogue, rows),
+            clusters=self.clusters[[i]],
+            masses=self.masses.take(i),
+            pairs=pairs | {"row": np.arange(count), "cluster": np.zeros(count, np.int32)},
+            run=run,
+            findings=findings,
+            populations=(),
+            input_rows=rows if self.input_rows is None else self.input_rows[rows],
+            beside=self._neighbours[i],
+        )
 
     def cluster(self, name: str) -> Cluster:
         """One cluster's `Field`, fit and classes, for an analysis of your own."""
-        i, rows = self._find(name)
-        row, cosmology = self.clusters[i], self.run.cosmology
-        basis = self.basis.take(i, rows, self._neighbours[i])
-        if basis.quantiles is None or basis.own is None:
-            raise InputError("This run is from version 1.0. Run members on its galaxies again.")
+        i, cosmology = self._find(name), self.run.cosmology
+        row, which = self.clusters[i], self._classified(i)
         require(np.isfinite(row["log_m200c"]), f"{name} has no mass, and so no field or classes.")
+        require("own" in self.pairs, "This run kept no fields. Run members on its galaxies again.")
+        one = as_fitted(row, self.masses.posterior[i], self.masses.quantiles[i], cosmology)
+        near = self.beside + self._neighbours[i]
+        found = cluster_of(self.catalogue, self.pairs, which, one, near, cosmology)
+        if self.input_rows is None:
+            return found
+        return replace(found, field=replace(found.field, rows=self.input_rows[found.field.rows]))
 
-        def values(column: str) -> np.ndarray:
-            return np.asarray(self.galaxies[column])[rows]
-
-        z, count = float(row["z"]), len(values("input_row"))
-        scale = distance(z, cosmology)
-        places = directions(values("outskirts_ra"), values("outskirts_dec"))
-        east, north = offsets(places, row["ra"], row["dec"]) * scale
-        everything = Field(
-            z,
-            values("input_row"),
-            east,
-            north,
-            values("outskirts_velocity").astype(float),
-            np.zeros(count) if basis.z_error is None else basis.z_error * LIGHT / (1 + z),
-            np.ones(count) if basis.weight is None else basis.weight,
-        )
-        p = np.column_stack([values(f"p_{label}") for label in CLASSES])
-        kept, fit = np.isfinite(p[:, 0]), _fit(row, basis.posterior[0], basis.quantiles[0], scale)
-        known = row["mass_given"], p[kept], basis.own[kept], basis.neighbours
-        return Cluster(everything.take(kept), fit, *known, cosmology)
+    def _classified(self, cluster: int) -> np.ndarray:
+        rows = span(self.pairs, cluster)
+        return rows.start + np.flatnonzero(np.isfinite(self.pairs["p_orbiting"][rows]))
 
     @cached_property
     def _places(self) -> dict[str, int]:
         return {name: i for i, name in enumerate(self.clusters["name"].tolist())}
 
     @cached_property
-    def _owner(self) -> np.ndarray:
-        return owners(self.galaxies, self.clusters)
-
-    @cached_property
     def _neighbours(self) -> list[tuple[Neighbour, ...]]:
         columns = [self.clusters[name] for name in ("ra", "dec", "z", "log_m200c")]
         return find_neighbours(np.column_stack(columns), self.run.cosmology)
 
-    def _find(self, name: str) -> tuple[int, slice]:
+    def _find(self, name: str) -> int:
         if not isinstance(name, str) or name not in self._places:
             some = ", ".join(list(self._places)[:10]) + ", ..." * (len(self._places) > 10)
             raise InputError(f"The run has no cluster {name!r}. Its clusters are {some}")
-        i = self._places[name]
-        return i, slice(*np.searchsorted(self._owner, np.array([i, i + 1], np.int32)))
+        return self._places[name]
 
     def _portrait(self) -> Portrait:
         row, galaxies = _plain(self.clusters), self.galaxies
@@ -179,7 +207,8 @@ class MembersResult(Result):
             "columns": run.columns,
             "model": run.model,
             "class_definitions": run.class_definitions,
-            "mass_prior": {"flat_in": "log10 M200c / Msun", "range": self.basis.grid[[0, -1]]},
+            "mass_prior": run.mass_prior,
+            "network": store.to_plain(run.network),
             "flags": {flag: {"clusters": n, "meaning": FLAGS[flag]} for flag, n in counts.items()},
             "notes": run.notes,
         }
@@ -197,22 +226,11 @@ class MembersResult(Result):
         return numbers
 
 
-def _fit(row: Row, posterior: np.ndarray, quantiles: np.ndarray, scale: float) -> Fit:
-    found = bool(np.isfinite(row["centre_offset"]))
-    centre = directions(row["ra_fit"], row["dec_fit"]) if found else None
-    east, north = (0, 0) if centre is None else offsets(centre, row["ra"], row["dec"]) * scale
-    return Fit(
-        z=float(row["z"]),
-        z_error=float(row["z_error"]),
-        found=found,
-        log_evidence=float(row["log_evidence"]),
-        posterior=posterior if found else None,
-        log_m200c=np.array([row[f"log_m200c{suffix}"] for suffix in ("_p16", "", "_p84")]),
-        log_masses=quantiles,
-        east=east,
-        north=north,
-        flags=tuple(filter(None, row["flags"].split(","))),
-    )
+def _part(survey: Survey, rows: np.ndarray) -> Survey:
+    """These usable rows."""
+    each = survey.ra, survey.dec, survey.z, survey.z_error, survey.weight
+    seen: Any = [None if values is None else values[rows] for values in each]
+    return Survey(survey.table[rows], *seen, {}, survey.columns, ())  # type: ignore[call-arg]
 
 
 def _plain(clusters: Table) -> dict[str, Any]:

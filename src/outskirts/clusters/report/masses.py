@@ -16,7 +16,7 @@ _LABEL = r"$\log_{10}(M_{\rm 200c}\,/\,{\rm M_\odot})$"
 _OTHERS = {"log_m200c_sigma": ("s", r"from $\sigma$"), "log_m200c_caustic": ("D", "caustic")}
 
 
-def posterior(grid: np.ndarray, shares: np.ndarray, row: Mapping[str, Any]) -> Figure:
+def posterior(grid: np.ndarray, shares: np.ndarray, row: Mapping[str, Any], prior: tuple[float, float]) -> Figure:
     """The posterior over the whole range of its prior, and above it the other estimates."""
     figure, (axes,) = panels(height=2.8)
     density = shares / (grid[1] - grid[0])
@@ -26,7 +26,7 @@ def posterior(grid: np.ndarray, shares: np.ndarray, row: Mapping[str, Any]) -> F
     axes.plot(grid, density, color=COLOURS[0], label="posterior")
     axes.fill_between(inside, shade, color=COLOURS[0], alpha=0.25, lw=0, label="68% interval")
     axes.vlines(median, 0, np.interp(median, grid, density), color="k", lw=0.8, label="median")
-    axes.axhline(1 / np.ptp(grid), color=GREY, ls=":", label="prior")
+    axes.plot(prior, [1 / np.ptp(prior)] * 2, color=GREY, ls=":", label="prior")
     others = [(row.get(k, np.nan), row.get(f"{k}_error"), *look) for k, look in _OTHERS.items()]
     if row["mass_given"]:
         others.append((row["log_m200c"], row["log_m200c_p84"] - row["log_m200c"], "o", "given"))

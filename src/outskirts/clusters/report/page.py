@@ -14,7 +14,7 @@ from outskirts.clusters.checks.registry import ANALYSES, FLAGS
 from outskirts.clusters.cluster import near_velocity
 from outskirts.clusters.populations import report as by_class
 from outskirts.clusters.populations.by_class import Populations
-from outskirts.clusters.record import NETWORK, Basis, Run
+from outskirts.clusters.record import Masses, Run
 from outskirts.clusters.report import masses, phase_space, points, sky
 from outskirts.clusters.targets import UNNAMED
 from outskirts.core.cosmology import circular_velocity
@@ -44,7 +44,7 @@ _CONTOURS = " The contours are a smooth fit to those probabilities."
 _SHARED = "Each galaxy is shared between the classes by its probabilities."
 
 
-def of_one(portrait: Portrait, basis: Basis, run: Run, populations: Sequence[Populations]) -> Page:
+def of_one(portrait: Portrait, found: Masses, run: Run, populations: Sequence[Populations]) -> Page:
     """One cluster's numbers and figures, and a section from each analysis that it had."""
     row = portrait.row
     has_mass = bool(np.isfinite(row["log_m200c"]))
@@ -66,27 +66,27 @@ def of_one(portrait: Portrait, basis: Basis, run: Run, populations: Sequence[Pop
         Chart("velocities", partial(phase_space.velocities, *shown, phase_space.VELOCITY), shared),
     ]
     sections = [Section("Phase space", charts)]
-    if "outskirts_ra" in portrait.galaxies.colnames and np.isfinite(row["ra"] + row["dec"]):
+    if np.isfinite(portrait["outskirts_ra"]).any():
         caption = f"The same galaxies on the sky. The plus marks the centre. {dots}"
         sections.append(Section("Sky", [Chart("sky", partial(sky.sky, portrait), caption)]))
     sections *= len(portrait.galaxies) > 0
-    if np.isfinite(basis.posterior).all():
+    if np.isfinite(found.posterior).all():
         caption = (
             "The posterior of the mass, from the galaxies alone. It includes the scatter that "
             "shape and substructure cause, which more redshifts do not reduce."
         )
-        draw = partial(masses.posterior, basis.grid, basis.posterior[0], row)
+        draw = partial(masses.posterior, found.grid, found.posterior[0], row, run.network.masses)
         sections.append(Section("Mass", [Chart("mass", draw, caption)]))
     sections += [one.section(portrait) for one in done if one.section]
     title = f"Members of {'the cluster' if row['name'] == UNNAMED else row['name']}"
-    return _page(title, answer, sections, run, basis, populations)
+    return _page(title, answer, sections, run, populations)
 
 
 def of_many(
     clusters: Table,
     galaxies: Table,
     owner: np.ndarray,
-    basis: Basis,
+    found: Masses,
     run: Run,
     populations: Sequence[Populations],
 ) -> Page:
@@ -109,7 +109,7 @@ def of_many(
     answer += [
         Caution(f"{flag} ({n:,}): {FLAGS[flag]}") for flag, n in flag_counts(clusters).items()
     ]
-    if "outskirts_ra" in galaxies.colnames and sky.fits_on_a_map(clusters):
+    if np.isfinite(galaxies["outskirts_ra"]).any() and sky.fits_on_a_map(clusters):
         caption = "Each cluster's R200c, and in its colour the galaxies that probably orbit it."
         draw = partial(sky.neighbourhood, clusters, galaxies, owner, run.cosmology)
         listing.insert(0, Chart("sky", draw, caption))
@@ -135,7 +135,7 @@ def of_many(
     stack = [Chart("phase_space", stacked, caption), Chart("velocities", velocities, _SHARED)]
     sections = [Section("Stacked phase space", stack), Section("Clusters", listing)]
     title = f"Members of {len(clusters):,} cluster{'s' * (len(clusters) > 1)}"
-    return _page(title, answer, sections, run, basis, populations)
+    return _page(title, answer, sections, run, populations)
 
 
 def flag_counts(clusters: Table) -> dict[str, int]:
@@ -149,7 +149,6 @@ def _page(
     answer: Answer,
     sections: list[Section],
     run: Run,
-    basis: Basis,
     populations: Sequence[Populations],
 ) -> Page:
     read = ", ".join(f"{role} = {name}" for role, name in run.columns.items())
@@ -159,7 +158,7 @@ def _page(
     source += f" {lead} {left_out}." * bool(left_out)
     means = [block for each in populations for block in by_class.answer(each)]
     answer = [*answer, *means, source, *run.notes]
-    sections = [*sections, *map(by_class.section, populations), _method(run, basis)]
+    sections = [*sections, *map(by_class.section, populations), _method(run)]
     return Page(title, answer, sections, run.mock)
 
 
@@ -201,17 +200,10 @@ def _cluster_grid(clusters: Table) -> Grid:
     return Grid(header, rows, caption)
 
 
-def _method(run: Run, basis: Basis) -> Section:
-    prior = f"The prior is flat in log₁₀ M200c from {basis.grid[0]:g} to {basis.grid[-1]:g}."
-    fit = "Masses come from version 1.0's fit to the velocities, calibrated on simulated clusters."
-    if run.fitted_by == NETWORK:
-        given = {"redshift errors": basis.z_error, "completeness weights": basis.weight}
-        extra = "".join(f", {name}" for name, values in given.items() if values is not None)
-        fit = (
-            f"{FieldNetwork.load().card.source} "
-            f"This run gave it positions, redshifts{extra} and any listed neighbours."
-        )
-    blocks: list[Block] = [f"{fit} {prior}", run.class_definitions]
+def _method(run: Run) -> Section:
+    low, high = run.network.masses
+    prior = f"The prior is flat in log₁₀ M200c from {low:g} to {high:g}."
+    blocks: list[Block] = [f"{run.network.source} {prior}", run.class_definitions]
     if card := run.card:
         blocks.append(
             f"Those classes are from the model {card.name}, on which the mass does not depend. "

@@ -1,0 +1,65 @@
+"""Running the analyses on each cluster that has a mass."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+from outskirts.clusters.analysis import Analysis, Findings
+from outskirts.clusters.cluster import Cluster
+from outskirts.clusters.fitting import Fitted
+from outskirts.clusters.pairs import cluster_of, span
+from outskirts.clusters.setup import Setup
+from outskirts.core.cuts import Columns
+from outskirts.core.progress import track
+from outskirts.field_network.fit import Neighbour
+from outskirts.survey.sky import distance, moved
+from outskirts.survey.survey import Survey
+
+_SPEED = 6000.0  # km/s: the depth of a cluster's surroundings, on each side
+
+
+def analyse(
+    survey: Survey,
+    fitted: Sequence[Fitted],
+    near: Sequence[tuple[Neighbour, ...]],
+    pairs: Columns,
+    analyses: Sequence[Analysis],
+    setup: Setup,
+) -> tuple[dict[int, Findings], Columns]:
+    """What the analyses find together in each cluster, by place in the list, and in the pairs."""
+    aperture, cosmology = max(one.aperture for one in analyses), setup.cosmology
+
+    def task(i: int) -> Cluster:
+        cluster = cluster_of(survey, pairs, span(pairs, i), fitted[i], near[i], cosmology)
+        if not aperture:
+            return cluster
+        target, z = fitted[i].target, fitted[i].fit.z
+        depth = moved(z, -_SPEED), moved(z, _SPEED)
+        cone = survey.index.cone(target.ra, target.dec, aperture / distance(z, cosmology), depth)
+        return replace(cluster, surroundings=cone.field(z, cosmology))
+
+    count, findings = len(pairs["row"]), {}
+    columns = {k: v.blank(count) for one in analyses for k, v in one.galaxy_columns.items()}
+    measured = [i for i, one in enumerate(fitted) if one.fit.has_mass]
+    tasks = map(task, track(measured, "Analysing clusters"))
+    batches = setup.in_batches(_measure, tasks, analyses, setup.seed)
+    for i, found in zip(measured, chain.from_iterable(batches), strict=True):
+        rows = span(pairs, i)
+        for name, values in found.galaxies.items():
+            columns[name][rows] = values
+        findings[i] = replace(found, galaxies={})
+    return findings, columns
+
+
+def _measure(batch: list[Cluster], shared: tuple) -> list[Findings]:
+    *_, analyses, seed = shared
+    return [_together([one.measure(cluster, seed) for one in analyses]) for cluster in batch]
+
+
+def _together(found: Sequence[Findings]) -> Findings:
+    return Findings(
+        {name: value for one in found for name, value in one.values.items()},
+        {name: value for one in found for name, value in one.galaxies.items()},
+        [flag for one in found for flag in one.flags],
+        {name: value for one in found for name, value in one.tables.items()},
+    )
