@@ -8,10 +8,10 @@ from astropy.table import Column, Row, Table
 from outskirts.clusters.analysis import Analysis, Findings, Heading
 from outskirts.clusters.checks.registry import FLAGS
 from outskirts.clusters.fitting import Fitted
+from outskirts.clusters.targets import Target
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.haloes import convert_mass
 from outskirts.core.sphere import directions, displaced, offsets
-from outskirts.clusters.targets import Target
 from outskirts.field_network.fit import Fit
 from outskirts.survey.sky import distance
 

@@ -109,6 +109,8 @@ def _fit(
     given = [i for i in queries if batch[i][0].mass_given and np.isfinite(fits[i].z)]
     fits |= fit({i: replace(queries[i], known=known(batch[i][0], fits[i].z)) for i in given})
     return [
-        Fitted(target, fits[i]) if query else Fitted(target, Fit.unmeasured(target.z, "failed"), _UNPLACED)
+        Fitted(target, fits[i])
+        if query
+        else Fitted(target, Fit.unmeasured(target.z, "failed"), _UNPLACED)
         for i, (target, query) in enumerate(batch)
     ]

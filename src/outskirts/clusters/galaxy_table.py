@@ -6,14 +6,14 @@ import numpy as np
 from astropy.table import Row, Table
 
 from outskirts.clusters.analysis import Analysis, Heading
-from outskirts.clusters.cluster_table import column
 from outskirts.clusters.checks.registry import ANALYSES
+from outskirts.clusters.cluster_table import column
 from outskirts.clusters.record import Run
-from outskirts.membership.model import Card
 from outskirts.core import flags
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, Cut, apply_cuts
 from outskirts.core.sphere import angles, directions
+from outskirts.membership.model import Card
 from outskirts.membership.orbits.pairs import CLASSES
 from outskirts.survey.sky import distance, rest_velocity
 from outskirts.survey.survey import Survey
@@ -134,7 +134,7 @@ def _raised(survey: Survey, clusters: Table, pairs: Columns, single: bool) -> di
     reason = "beyond_radius" if np.isfinite(clusters["log_m200c"][0]) else "no_cluster"
     used = survey.used
     ours = {reason: far & used, "missing_value": missing & used}
-    return survey.unused | {flag: rows for flag, rows in ours.items() if rows.any()}
+    return survey.unused | {flag: rows | survey.unused.get(flag, False) for flag, rows in ours.items()}
 
 
 def _every_row(

@@ -1,7 +1,6 @@
 """From a redshift catalogue to each cluster's mass and each galaxy's orbit class."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,13 @@ from outskirts.field_network.network import FieldNetwork
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.access import TableSource
 from outskirts.membership.apply import ModelSource
+from outskirts.report.warn import warns
 from outskirts.survey.survey import Survey
 
 _NOTES_NAMED = 10
 
 
+@warns
 def find_members(
     galaxies: TableSource | Survey,
     *,
@@ -119,17 +120,20 @@ def find_members(
     >>> print(f"{result.clusters['z'][0]:.2f}, {result.clusters['log_m200c'][0]:.0f}")
     0.05, 14
     """
-    setup = Setup(FieldNetwork.load(network), cosmology_of(cosmology, h0, omega_m), Executor(jobs), seed)
+    setup = Setup(
+        FieldNetwork.load(network), cosmology_of(cosmology, h0, omega_m), Executor(jobs), seed
+    )
     place = {"ra": ra, "dec": dec, "centre": centre, "z": z, "name": name}
     mass = {"m200c": m200c, "m200m": m200m, "m500c": m500c, "mass_error": mass_error}
     targets, notes = read_targets(clusters, place | mass)
     centres, single = [(target.ra, target.dec) for target in targets], clusters is None
     survey = Survey.read(galaxies, columns=columns, where=where, centres=centres)
     request = Request.read(survey, single, model, caustic, properties, stellar_mass, mass_bins)
-    fitted = fit_clusters(survey, targets, setup, recentre)
-    notes = (*(_far_off(survey, fitted[0]) if single else ()), *notes, *_notes(fitted))
-    settings = {"recentre": recentre, "cluster": targets[0] if single else None}
-    return from_fits(survey, fitted, request, setup, settings, notes)
+    with setup.executor:
+        fitted = fit_clusters(survey, targets, setup, recentre)
+        notes = (*(_far_off(survey, fitted[0]) if single else ()), *notes, *_notes(fitted))
+        settings = {"recentre": recentre, "cluster": targets[0] if single else None}
+        return from_fits(survey, fitted, request, setup, settings, notes)
 
 
 def _far_off(survey: Survey, one: Fitted) -> list[str]:

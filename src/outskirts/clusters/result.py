@@ -7,37 +7,32 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.table import Row, Table, vstack
+from astropy.table import Table, vstack
 from matplotlib.figure import Figure
 
 from outskirts.clusters.analysis import Portrait
 from outskirts.clusters.checks.registry import FLAGS
 from outskirts.clusters.cluster import Cluster, near_velocity
+from outskirts.clusters.cluster_table import as_fitted
 from outskirts.clusters.exports.files import run_files
 from outskirts.clusters.exports.handoff import Handoff
 from outskirts.clusters.galaxy_table import galaxy_table
-from outskirts.clusters.cluster_table import as_fitted
+from outskirts.clusters.neighbours import find_neighbours
 from outskirts.clusters.pairs import cluster_of, span
 from outskirts.clusters.placing import stored_shells
+from outskirts.clusters.populations.by_class import Populations
 from outskirts.clusters.populations.places import RADII
+from outskirts.clusters.record import Masses, Run
+from outskirts.clusters.report import page
 from outskirts.core.cuts import Columns, take
+from outskirts.core.errors import InputError, require
+from outskirts.field_network.fit import APERTURE, Neighbour
 from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.placement import place_fields
 from outskirts.io import store
-from outskirts.survey.survey import Survey
-from outskirts.clusters.neighbours import find_neighbours
-from outskirts.clusters.populations.by_class import Populations
-from outskirts.clusters.record import Masses, Run
-from outskirts.clusters.report import page
-from outskirts.core.cosmology import LIGHT
-from outskirts.core.errors import InputError, require
-from outskirts.core.sphere import directions, offsets
-from outskirts.field_network.fit import APERTURE, Fit, Neighbour
-from outskirts.membership.orbits.pairs import CLASSES
 from outskirts.report.page import Page
 from outskirts.report.result import Result
-from outskirts.survey.field import Field
-from outskirts.survey.sky import distance
+from outskirts.survey.survey import Survey
 
 _OF_ONE = ("mass", "caustic", "mass_profile", "substructure")  # figures
 _NO_DISPERSION = "Too few galaxies, or redshift errors too large, for a dispersion or a test."

@@ -53,10 +53,15 @@ def from_fits(
         cuts=galaxy_table.left_out(survey, clusters, pairs, request.single),
         notes=(*survey.notes, *notes, *galaxy_table.rename_notes(survey.table, pairs, card)),
         single=request.single,
-        mock=bool(card and card.mock) or setup.network.card.mock or survey.table.meta.get("mock") is True,
+        mock=bool(card and card.mock)
+        or setup.network.card.mock
+        or survey.table.meta.get("mock") is True,
     )
     made = _provenance(survey, fitted, request, setup, settings)
-    masses, tables = Masses.of([one.fit for one in fitted]), analysis_tables(fitted, analyses, findings)
+    masses, tables = (
+        Masses.of([one.fit for one in fitted]),
+        analysis_tables(fitted, analyses, findings),
+    )
     return MembersResult(made, survey, clusters, masses, pairs, run, tables, populations)
 
 

@@ -33,7 +33,7 @@ def gather(run: MembersResult) -> tuple[Columns, Columns]:
     fitted = ~clusters.pop("mass_given")
     width = np.array(run.clusters["log_m200c_p84"]) - np.array(run.clusters["log_m200c_p16"])
     clusters["log_m200m_error"] = width[rows] / 2
-    posteriors = np.array(run.basis.posterior[rows], float)
+    posteriors = np.array(run.masses.posterior[rows], float)
     posteriors[fitted] = with_own_prior(posteriors[fitted])
 
     parts = []

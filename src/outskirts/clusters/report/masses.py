@@ -16,7 +16,9 @@ _LABEL = r"$\log_{10}(M_{\rm 200c}\,/\,{\rm M_\odot})$"
 _OTHERS = {"log_m200c_sigma": ("s", r"from $\sigma$"), "log_m200c_caustic": ("D", "caustic")}
 
 
-def posterior(grid: np.ndarray, shares: np.ndarray, row: Mapping[str, Any], prior: tuple[float, float]) -> Figure:
+def posterior(
+    grid: np.ndarray, shares: np.ndarray, row: Mapping[str, Any], prior: tuple[float, float]
+) -> Figure:
     """The posterior over the whole range of its prior, and above it the other estimates."""
     figure, (axes,) = panels(height=2.8)
     density = shares / (grid[1] - grid[0])

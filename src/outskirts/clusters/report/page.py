@@ -18,13 +18,13 @@ from outskirts.clusters.record import Masses, Run
 from outskirts.clusters.report import masses, phase_space, points, sky
 from outskirts.clusters.targets import UNNAMED
 from outskirts.core.cosmology import circular_velocity
-from outskirts.field_network.network import FieldNetwork
 from outskirts.report.page import (
     MISSING,
     Block,
     Caution,
     Chart,
     Grid,
+    Note,
     Page,
     Section,
     cuts_grid,
@@ -157,7 +157,7 @@ def _page(
     source = f"Read {run.n_rows:,} rows of {run.source} ({read})."
     source += f" {lead} {left_out}." * bool(left_out)
     means = [block for each in populations for block in by_class.answer(each)]
-    answer = [*answer, *means, source, *run.notes]
+    answer = [*answer, *means, source, *map(Note, run.notes)]
     sections = [*sections, *map(by_class.section, populations), _method(run)]
     return Page(title, answer, sections, run.mock)
 
