@@ -223,9 +223,8 @@ class MembersResult(Result):
 
 def _part(survey: Survey, rows: np.ndarray) -> Survey:
     """These usable rows."""
-    each = survey.ra, survey.dec, survey.z, survey.z_error, survey.weight
-    seen: Any = [None if values is None else values[rows] for values in each]
-    return Survey(survey.table[rows], *seen, {}, survey.columns, ())  # type: ignore[call-arg]
+    each: Any = {name: x[rows] for name, x in vars(survey).items() if isinstance(x, np.ndarray)}
+    return replace(survey, table=survey.table[rows], unused={}, randoms=None, **each)
 
 
 def _plain(clusters: Table) -> dict[str, Any]:

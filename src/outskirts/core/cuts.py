@@ -30,7 +30,7 @@ def apply_cuts(objects: str, tests: Mapping[str, np.ndarray]) -> tuple[np.ndarra
     return keep, tuple(cuts)
 
 
-def take(columns: Mapping[str, np.ndarray], rows: np.ndarray) -> Columns:
+def take(columns: Mapping[str, np.ndarray], rows: np.ndarray | slice) -> Columns:
     """These rows of every column."""
     return {name: values[rows] for name, values in columns.items()}
 
