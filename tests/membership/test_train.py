@@ -144,7 +144,8 @@ def test_a_class_that_training_lacked_has_probability_zero():
     ("pairs", "options", "message"),
     [
         (PAIRS, {"classifier": "svm"}, "Choose from mlp, forest"),
-        (PAIRS, {"features": "r,v,colour"}, "Unknown features: colour"),
+        (PAIRS, {"features": "r,v,colour"}, "no column 'colour'"),
+        (PAIRS, {"features": "r,v,label"}, "kept for another use"),
         (PAIRS, {"features": "r,vr"}, "projected"),
         (PAIRS, {"features": "r,v,subhalo_to_host"}, "lack subhalo_to_host"),
         (PAIRS, {"mass_range": (1e14, 1e15)}, "log10 Msun"),

@@ -13,17 +13,14 @@ from outskirts.core.errors import InputError, require
 from outskirts.core.haloes import convert_mass
 from outskirts.field_network.fit import Fit
 from outskirts.io.tables.access import find_column
-from outskirts.membership.features import check_values
+from outskirts.membership.features import MASS_RATIOS, check_values, encode, feature_column
+from outskirts.membership.mismatch import check_properties
 from outskirts.membership.model import Card, Model
-from outskirts.membership.orbits.files import feature_column
 from outskirts.survey.columns import values_in
 from outskirts.survey.field import Field
 
-# Features that are a galaxy's mass over the cluster's M200m, and the mass that each needs.
-MASS_RATIOS = {"stellar_to_host": "stellar_mass", "subhalo_to_host": "subhalo_mass"}
-
 _SIGMA_OVER_V200C = 0.65  # stands in where too few galaxies give a dispersion
-_MOST_OUTSIDE = 0.2  # the share of galaxies whose property may leave the model's trained range
+_HOSTS = (13.0, 15.6)  # log10 Msun
 
 # Each mass is paired with one velocity offset, in an order that leaves the two uncorrelated.
 _SHARES = (np.arange(9) + 0.5) / 9
@@ -38,7 +35,7 @@ def read_features(table: Table, card: Card) -> Columns:
         "Leave out `model`, or choose one that was trained on r and v.",
     )
     found = {}
-    for feature in sorted(set(card.features) - {"r", "v", "z", "host_mass"}):
+    for feature in card.properties:
         wanted = MASS_RATIOS.get(feature, feature)
         try:
             name = find_column(table, wanted)
@@ -51,16 +48,19 @@ def read_features(table: Table, card: Card) -> Columns:
                 f"Column {name!r} must hold masses in Msun, like 3e10, and not their logarithms.",
             )
         else:
-            found[feature] = feature_column(Table({feature: table[name]}, copy=False), feature)
+            column = Table({feature: table[name]}, copy=False)
+            found[feature] = feature_column(column, feature, card.unit(feature))
     check_values(found, card.scales)
-    for feature in found.keys() - MASS_RATIOS.keys():
-        (low, high), known = card.ranges[feature], found[feature][np.isfinite(found[feature])]
-        require(
-            np.sum((known < low) | (known > high)) <= _MOST_OUTSIDE * len(known),
-            f"Many values of {feature} are outside {low:.2g} to {high:.2g}, the range on which "
-            f"the model {card.name} was trained. Check that they are in 1/yr.",
-        )
+    ratios = {n: _likeliest_ratio(card, n, x) for n, x in found.items() if n in MASS_RATIOS}
+    check_properties(card, found | ratios)
     return found
+
+
+def _likeliest_ratio(card: Card, feature: str, mass: np.ndarray) -> np.ndarray:
+    """The masses over that of the cluster, as yet unknown, in which they would be most usual."""
+    middle = np.mean(encode(feature, np.array(card.ranges[feature])))
+    host = np.log10(np.median(mass[mass > 0])) - middle
+    return mass / 10 ** np.clip(host, *_HOSTS)
 
 
 def subclass_probabilities(

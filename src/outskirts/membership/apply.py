@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from outskirts.core.errors import InputError, require
 from outskirts.io import store
 from outskirts.io.tables.access import as_table
-from outskirts.membership.features import SCALE_NAMES, check_values, parse_scales
+from outskirts.membership.features import SCALE_NAMES, check_values, feature_column, parse_scales
 from outskirts.membership.inference import TITLES
+from outskirts.membership.mismatch import check_properties
 from outskirts.membership.model import Card, Model
-from outskirts.membership.orbits.files import feature_column
 from outskirts.membership.orbits.pairs import CLASSES
 
 KIND = "model"
@@ -96,7 +96,8 @@ def classify(
     model
         A model, or anything that `load_model` opens.
     **properties
-        Any other features of the model, such as ``ssfr`` in 1/yr; not as logarithms.
+        Any other features of the model, such as ``ssfr`` in 1/yr, or a ``colour`` as it was in
+        training. Values that are grossly unlike those on the model's card are refused.
 
     Returns
     -------
@@ -131,8 +132,9 @@ def classify(
     shapes = {name: values.shape for name, values in arrays.items()}
     require(len(set(shapes.values())) == 1, f"Give one value for each galaxy, not shapes {shapes}.")
     table = as_table(arrays)
-    columns = {name: feature_column(table, name) for name in arrays}
+    columns = {name: feature_column(table, name, card.unit(name)) for name in arrays}
     check_values(columns, card.scales)
+    check_properties(card, columns)
 
     fine = loaded.predict_subclasses(columns)
     by_class = dict(zip(CLASSES, loaded.sum_subclasses(fine).T, strict=True))

@@ -13,8 +13,8 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from outskirts.core.errors import require
-from outskirts.membership import forest
-from outskirts.membership.inference import NEIGHBOURS, Arrays, encode_inputs, predictor, standardise
+from outskirts.membership import forest, inference
+from outskirts.membership.inference import NEIGHBOURS, Arrays, encode_inputs, standardise
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
@@ -23,8 +23,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     Parameters
     ----------
     features
-        The names of the columns of ``X``, such as ``("r", "v", "ssfr")``. Properties are given as
-        they are, not as logarithms.
+        The names of the columns of ``X``, such as ``("r", "v", "ssfr")``. sSFR and the masses
+        are given as they are, not as logarithms. A name of your own may hold any numbers.
     random_state
         The seed.
     n_jobs
@@ -45,18 +45,21 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         X, y = validate_data(self, X, y)
         classes, labels = np.unique(y, return_inverse=True)
         require(len(classes) > 1, "The training pairs are all of one class.")
-        inputs = encode_inputs(self.kind, self.features, X)
+        arrays = {"classes": classes} | inference.normal_scores(self.features, X)
+        inputs = encode_inputs(self.kind, self.features, X, arrays)
         order = np.lexsort((labels, *inputs.T))
-        self.arrays_ = {"classes": classes} | self._fit(inputs[order], labels[order])
+        self.arrays_ = arrays | self._fit(inputs[order], labels[order])
         self.classes_ = classes
-        self.predictor_ = predictor(self.kind, len(self.features), self.arrays_)
+        self.predictor_ = inference.predictor(self.kind, len(self.features), self.arrays_)
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """The probability of each of ``classes_``, for each row."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, ensure_min_samples=0)
-        return self.predictor_(encode_inputs(self.kind, self.features, X), self.n_jobs)
+        return self.predictor_(
+            encode_inputs(self.kind, self.features, X, self.arrays_), self.n_jobs
+        )
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """The most probable class of each row."""

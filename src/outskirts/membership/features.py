@@ -4,14 +4,23 @@ from collections.abc import Mapping, Sequence
 from typing import cast, get_args
 
 import numpy as np
+from astropy.table import Table
 
 from outskirts.core.errors import require
+from outskirts.core.placeholders import without_placeholders
+from outskirts.io.tables.access import numeric_column
 from outskirts.membership.orbits.pairs import Scales
 
 RADII = ("r", "r3d")
 VELOCITIES = ("v", "vr")
 PROPERTIES = ("stellar_to_host", "subhalo_to_host", "ssfr", "host_mass")
-FEATURES = (*RADII, *VELOCITIES, *PROPERTIES, "z")  # z is the cluster's redshift
+# Any other feature is a column of the user's own. z is the cluster's redshift.
+FEATURES = (*RADII, *VELOCITIES, *PROPERTIES, "z")
+MAX_FEATURES = 50
+# Features that are a galaxy's mass over the cluster's M200m, and the mass that each needs.
+MASS_RATIOS = {"stellar_to_host": "stellar_mass", "subhalo_to_host": "subhalo_mass"}
+IDENTIFIERS = ("cluster_id", "split_id", "galaxy_id", "axis")
+_RESERVED = (*IDENTIFIERS, "label", "subclass", "host_redshift", "model", "scales")
 
 UNITS = {"ssfr": "1/yr", "host_mass": "Msun"}  # the others are pure numbers
 REDSHIFT_SLACK = 0.05  # how far outside its trained redshifts a model still holds
@@ -37,18 +46,50 @@ def parse_scales(text: str) -> Scales:
     return cast(Scales, scales)
 
 
+def parse_names(given: str | Sequence[str]) -> tuple[str, ...]:
+    """Column names, each once: ours in any letter case, and the user's own as they are spelt."""
+    names = (name.strip() for name in (given.split(",") if isinstance(given, str) else given))
+    spelt = {name: "_".join(name.lower().split()) for name in names if name}
+    reserved = ", ".join(name for name, plain in spelt.items() if plain in _RESERVED)
+    require(
+        not reserved,
+        f"The name {reserved} is kept for another use, and cannot be a galaxy's property. Rename "
+        "that column. The cluster's redshift is the feature z.",
+    )
+    return tuple(dict.fromkeys(p if p in FEATURES else name for name, p in spelt.items()))
+
+
 def parse_features(features: str | Sequence[str]) -> tuple[str, ...]:
-    """Feature names in their standard order, which starts with a radius."""
-    items = features.split(",") if isinstance(features, str) else features
-    names = {name.strip().lower() for name in items} - {""}
-    unknown = ", ".join(sorted(names - set(FEATURES)))
-    require(not unknown, f"Unknown features: {unknown}. Choose from {', '.join(FEATURES)}.")
+    """Feature names in their standard order: a radius first, and the user's own last."""
+    items = parse_names(features)
+    names = set(items)
+    require(len(names) <= MAX_FEATURES, f"Give at most {MAX_FEATURES} features, not {len(names)}.")
     require(
         len(names & set(RADII)) == 1 and not (names >= {"r", "vr"} or names >= {"r3d", "v"}),
         "The features must be projected (r, and usually v) or three-dimensional (r3d, and usually "
         f"vr), with any galaxy properties added; not {','.join(items)!r}.",
     )
-    return tuple(name for name in FEATURES if name in names)
+    return (*(name for name in FEATURES if name in names), *sorted(names - set(FEATURES)))
+
+
+def feature_column(table: Table, name: str, wanted: str = "") -> np.ndarray:
+    """A feature as floats, with NaN where it is missing or infinite.
+
+    Ours come in our unit. The user's own come in the ``wanted`` one, if they state a unit too,
+    and have NaN for codes such as -99.
+    """
+    values, unit, wanted = numeric_column(table, name), table[name].unit, UNITS.get(name, wanted)
+    values[np.isinf(values)] = np.nan
+    if name not in FEATURES:
+        values, unit = without_placeholders(values), unit if wanted else None
+    if unit is None or str(unit) == wanted:
+        return values
+    require(
+        unit.is_equivalent(wanted),
+        f"{name} has the unit {unit}, but must be "
+        + (f"in {wanted}." if wanted else "a pure number, in its cluster's own scales."),
+    )
+    return unit.to(wanted, values)
 
 
 def check_values(columns: Mapping[str, np.ndarray], scales: Scales) -> None:

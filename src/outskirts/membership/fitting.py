@@ -10,8 +10,10 @@ from outskirts.core.progress import track
 from outskirts.membership.classifiers import CLASSIFIERS
 from outskirts.membership.features import RADII
 from outskirts.membership.model import Card, Model
-from outskirts.membership.orbits.pairs import BACKGROUND, Pairs
+from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, Pairs
 from outskirts.membership.selection import log_mass_range, redshift_range
+
+_SHARES = (np.arange(25) + 0.5) / 25
 
 
 def parse_classifier(text: str) -> str:
@@ -25,7 +27,7 @@ def parse_classifier(text: str) -> str:
 
 def describe(pairs: Pairs, name: str, classifier: str, features: tuple[str, ...]) -> Card:
     """The card of a model to be trained on these pairs, as yet without scores."""
-    return Card(
+    card = Card(
         name,
         classifier,
         features,
@@ -37,7 +39,9 @@ def describe(pairs: Pairs, name: str, classifier: str, features: tuple[str, ...]
         mass_range=log_mass_range(pairs),
         mock=pairs.mock,
         n_pairs=len(pairs),
+        units={name: unit for name, unit in pairs.own.items() if name in features},
     )
+    return replace(card, quantiles={name: _quantiles(pairs, name) for name in card.properties})
 
 
 def fit(card: Card, pairs: Pairs, seed: int, jobs: int = 1) -> Model:
@@ -59,6 +63,15 @@ def out_of_fold(card: Card, pairs: Pairs, fold: np.ndarray, seed: int, jobs: int
         model = fit(replace(card, ranges=ranges), seen, seed, jobs)
         probabilities[fold == k] = model.predict(pairs.take(fold == k).columns, jobs)
     return probabilities
+
+
+def _quantiles(pairs: Pairs, name: str) -> dict[str, tuple[float, ...]]:
+    classes = {c: pairs.columns[name][pairs.columns["label"] == k] for k, c in enumerate(CLASSES)}
+    return {
+        title: tuple(np.quantile(values, _SHARES, method="nearest").tolist())
+        for title, values in classes.items()
+        if len(values) >= len(_SHARES)
+    }
 
 
 def _trained_range(pairs: Pairs, name: str) -> tuple[float, float]:

@@ -8,8 +8,9 @@ from functools import partial
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.special import ndtri
 
-from outskirts.membership.features import RADII, VELOCITIES, encode
+from outskirts.membership.features import FEATURES, RADII, VELOCITIES, encode
 
 Arrays = dict[str, np.ndarray]
 Predictor = Callable[[np.ndarray, int], np.ndarray]  # from encoded inputs and a number of cores
@@ -23,11 +24,29 @@ TITLES = {
 }
 
 
-def encode_inputs(classifier: str, features: tuple[str, ...], rows: np.ndarray) -> np.ndarray:
-    """Rows of features, as this classifier takes them."""
+def normal_scores(features: tuple[str, ...], rows: np.ndarray) -> Arrays:
+    """For each feature of the user's own, its percentiles and the Gaussian deviate of each.
+
+    A classifier sees only that deviate, so no unit, logarithm or long tail matters to it.
+    """
+    arrays = {}
+    for k in (k for k, name in enumerate(features) if name not in FEATURES):
+        values = np.sort(rows[:, k])
+        knots = np.unique(np.quantile(values, np.linspace(0, 1, 101), method="nearest"))
+        rank = np.searchsorted(values, knots, "left") + np.searchsorted(values, knots, "right")
+        arrays[f"scores{k}"] = np.array([knots, ndtri(np.clip(rank / 2 / len(rows), 0.002, 0.998))])
+    return arrays
+
+
+def encode_inputs(
+    classifier: str, features: tuple[str, ...], rows: np.ndarray, arrays: Arrays
+) -> np.ndarray:
+    """Rows of features, as this classifier takes them. ``arrays`` holds their `normal_scores`."""
     columns, smooth = [], classifier == "mlp"
-    for name, given in zip(features, rows.T, strict=True):
-        values = encode(name, given).astype(np.float32)
+    for k, (name, given) in enumerate(zip(features, rows.T, strict=True)):
+        own = arrays.get(f"scores{k}")
+        values = encode(name, given) if own is None else np.interp(given, own[0], own[1])
+        values = values.astype(np.float32)
         columns.append(np.arcsinh(values) if smooth and name in VELOCITIES else values)
         if smooth and name in RADII:  # the classes change fastest near the centre
             columns.append(np.log(np.abs(values) + 0.1))

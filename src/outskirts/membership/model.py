@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from outskirts.core.errors import require
 from outskirts.core.flags import CLASSIFIER
 from outskirts.core.quantities import values_of
-from outskirts.membership.features import RADII, REDSHIFT_SLACK, UNITS
+from outskirts.membership.features import FEATURES, RADII, REDSHIFT_SLACK, UNITS, VELOCITIES
 from outskirts.membership.inference import Predictor, encode_inputs, predictor
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, Scales
 from outskirts.membership.scoring.scores import Scores
@@ -25,6 +25,8 @@ class Card:
     ``scores`` are on held-out clusters, by sample. A model with ``subclasses`` was trained on
     those finer classes, each given with the one of `CLASSES` that it belongs to.
     ``turnarounds`` has each trained redshift with the radius, in R200m, at which background began.
+    ``quantiles`` has, for each of the `properties` and each class, values that share the training
+    pairs evenly. ``units`` are those of the features that are the user's own.
     """
 
     name: str
@@ -42,6 +44,18 @@ class Card:
     scores: dict[str, Scores] = field(default_factory=dict)
     subclasses: tuple[tuple[str, str], ...] = ()
     turnarounds: tuple[tuple[float, float], ...] = ()
+    quantiles: dict[str, dict[str, tuple[float, ...]]] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def properties(self) -> tuple[str, ...]:
+        """The features that describe a galaxy itself, and not its place or its cluster."""
+        others = (*RADII, *VELOCITIES, "host_mass", "z")
+        return tuple(name for name in self.features if name not in others)
+
+    def unit(self, name: str) -> str:
+        """That of a feature, or no text."""
+        return (UNITS | self.units).get(name, "")
 
     @property
     def max_radius(self) -> float:
@@ -104,7 +118,8 @@ class Model:
             [np.clip(values, *card.ranges[name]) for name, values in self._inputs(columns).items()]
         )
         rows[flags["missing_value"]] = 1
-        probabilities = self._predictor(encode_inputs(card.classifier, card.features, rows), jobs)
+        inputs = encode_inputs(card.classifier, card.features, rows, self.arrays)
+        probabilities = self._predictor(inputs, jobs)
         if probabilities.shape[1] < len(parents):  # a class that the training pairs lacked
             probabilities = probabilities @ np.eye(len(parents))[self.arrays["classes"]]
         probabilities[flags["beyond_velocity"]] = np.eye(len(parents))[parents.index(BACKGROUND)]
@@ -121,7 +136,7 @@ class Model:
         features, given = self.card.features, {"z": 0.0, **columns}
         absent = ", ".join(name for name in features if name not in given)
         require(not absent, f"The model {self.card.name} needs {absent}, which was not given.")
-        values = np.broadcast_arrays(*(_plain(name, given[name]) for name in features))
+        values = np.broadcast_arrays(*(_plain(self.card, name, given[name]) for name in features))
         return dict(zip(features, values, strict=True))
 
     def _parents(self) -> list[int]:
@@ -129,10 +144,9 @@ class Model:
         return [CLASSES.index(name) for name in names]
 
 
-def _plain(name: str, given: ArrayLike) -> np.ndarray:
-    """A feature in our unit, with NaN where it is masked."""
-    has_unit = getattr(given, "unit", None) is not None
-    values = np.atleast_1d(
-        values_of(given, UNITS.get(name, ""), name) if has_unit else np.asarray(given)
-    )
+def _plain(card: Card, name: str, given: ArrayLike) -> np.ndarray:
+    """A feature in the card's unit, with NaN where it is masked."""
+    unit = card.unit(name)
+    converts = getattr(given, "unit", None) is not None and (unit or name in FEATURES)
+    values = np.atleast_1d(values_of(given, unit, name) if converts else np.asarray(given))
     return np.where(np.ma.getmask(given), np.nan, values) if np.ma.is_masked(given) else values

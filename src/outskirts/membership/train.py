@@ -9,7 +9,7 @@ from outskirts.core.progress import log
 from outskirts.core.workers import count_jobs
 from outskirts.io import store
 from outskirts.membership import apply, fitting
-from outskirts.membership.features import parse_features
+from outskirts.membership.features import FEATURES, parse_features
 from outskirts.membership.model import Card, Model
 from outskirts.membership.orbits.files import PairsSource, read_pairs
 from outskirts.membership.scoring.analyses import analyse
@@ -64,7 +64,8 @@ def train_model(
         Farid et al. (arXiv:2205.01700).
     features
         ``r`` and ``v``, or ``r3d`` and ``vr``, with any of ``stellar_to_host``,
-        ``subhalo_to_host``, ``ssfr`` (1/yr), ``host_mass`` (Msun) and ``z`` (the redshift).
+        ``subhalo_to_host``, ``ssfr`` (1/yr), ``host_mass`` (Msun), ``z`` (the cluster's redshift)
+        and the pairs' other numeric columns, such as ``colour``.
     scales
         ``"r200m,vc"`` or ``"r200c,sigma"``, if the table's metadata do not say.
     mass_range
@@ -93,7 +94,7 @@ def train_model(
     """
     jobs, names = count_jobs(jobs), parse_features(features)
     kind, mass_range = fitting.parse_classifier(classifier), parse_mass_range(mass_range)
-    given = read_pairs(pairs, scales)
+    given = read_pairs(pairs, scales, {name: "" for name in names if name not in FEATURES})
     chosen = select(given, names, mass_range)
     fold = deal(chosen, folds, seed)
     card = fitting.describe(chosen, f"{kind} ({given.source or 'own pairs'})", kind, names)
@@ -108,4 +109,10 @@ def train_model(
         "folds": folds,
     }
     made = provenance(settings, seed, given.columns)
-    return TrainResult(made, evaluation, tuple(sample_cautions(evaluation)), model)
+    idle = [
+        f"{'The cluster redshift, z,' if name == 'z' else name} is the same in all pairs, so the "
+        "model learns nothing from it."
+        for name, (low, high) in card.ranges.items()
+        if low == high
+    ]
+    return TrainResult(made, evaluation, (*idle, *sample_cautions(evaluation)), model)

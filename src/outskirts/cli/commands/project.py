@@ -15,6 +15,7 @@ from outskirts.cli.options import (
     TREES,
     Argument,
     Option,
+    names,
     takes,
 )
 
@@ -41,6 +42,8 @@ _TURNAROUND = (
     Option("max_radius", float, "Largest projected radius in R200m.", default=5.0),
     Option("max_velocity", float, "Largest line-of-sight speed in km/s.", default=3000.0),
     Option("turnaround", str, _TURNAROUND, "RADIUS", "zero"),
+    Option("columns", str, "Galaxy properties to carry, such as colour.", "A,B", parse=names),
+    Option("join", Path, "A table of your own properties, with a column galaxy_id.", "TABLE"),
     JOBS,
     replace(OUT, help=_OUT, metavar="PAIRS"),
     TABLE_FORMAT,

@@ -1,20 +1,22 @@
 """Labelled galaxy-cluster pairs as a table: ECSV, FITS, Parquet, or a user's own."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import astuple, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from astropy.table import Column, Table
 
-from outskirts.core.cuts import Cut
+from outskirts.core.cuts import Columns, Cut
 from outskirts.core.errors import InputError, require
 from outskirts.io.atomic import atomic
-from outskirts.io.tables.access import TableSource, as_table, numeric_column, text_column
+from outskirts.io.tables.access import TableSource, as_table, find_column, text_column
 from outskirts.io.tables.write import write_table
-from outskirts.membership.features import FEATURES, UNITS, check_values, parse_scales
+from outskirts.membership import features
+from outskirts.membership.features import FEATURES, IDENTIFIERS, UNITS, feature_column
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, UNTRACED_CUT, Pairs, Scales
 from outskirts.membership.selection import keep
 
@@ -23,10 +25,7 @@ ENDINGS = (".ecsv", ".fits", ".parquet")
 
 _REQUIRED = ("cluster_id", "r", "v", "label")
 _TITLES = {"z": "host_redshift"}  # in a table, z could be a position or the galaxy's own redshift
-_KNOWN = {
-    _TITLES.get(name, name): name
-    for name in ("cluster_id", "split_id", "galaxy_id", "axis", *FEATURES, "label")
-}
+_KNOWN = {_TITLES.get(name, name): name for name in (*IDENTIFIERS, *FEATURES, "label")}
 _LABELS = {name: i for i, name in enumerate(CLASSES)} | {"interloper": BACKGROUND, "": -1}
 
 
@@ -49,10 +48,12 @@ def pairs_table(pairs: Pairs) -> Table:
         "redshift": None if pairs.redshift is None else float(pairs.redshift),
         "mock": bool(pairs.mock),
         "cuts": json.dumps([astuple(cut) for cut in pairs.cuts], default=int),
+        "carried": json.dumps(list(pairs.own)) if pairs.own else None,
     }
+    units = UNITS | pairs.own
     return Table(
         [
-            Column(values, _TITLES.get(name, name), unit=UNITS.get(name), copy=False)
+            Column(values, _TITLES.get(name, name), unit=units.get(name) or None, copy=False)
             for name, values in columns.items()
         ],
         meta={key: value for key, value in meta.items() if value is not None},
@@ -74,22 +75,29 @@ def is_projection(path: Path) -> bool:
     except InputError:
         return False
     made = [(cut.reason, cut.remaining) for cut in last] == [(UNTRACED_CUT, len(table))]
-    return made and set(table.colnames) <= set(_KNOWN)
+    added = [name for name in table.colnames if name not in _KNOWN]
+    return made and _meta(table).get("carried", "[]") == json.dumps(added)
 
 
-def read_pairs(source: PairsSource, scales: str | None = None) -> Pairs:
+def read_pairs(
+    source: PairsSource, scales: str | None = None, own: Mapping[str, str] | None = None
+) -> Pairs:
     """Check and convert a file, a folder that holds ``pairs.*``, or a table in memory.
 
+    ``own`` names the user's columns to read too, each with a unit to convert it to, or no text.
     Rows that lack a cluster, radius, velocity or label are dropped, and counted in ``cuts``.
     """
     if isinstance(held := getattr(source, "pairs", source), Pairs):
-        return replace(held, scales=_scales(held.scales, scales, "the pairs"))
+        units = {name: unit for name, unit in held.own.items() if unit}
+        columns, units = _own_columns(Table(held.columns, copy=False, units=units), own)
+        stated = _scales(held.scales, scales, "the pairs")
+        return replace(held, scales=stated, columns=held.columns | columns, own=units)
     place = "the table"
     if isinstance(source, str | Path):
         source = _file_in(Path(source))
         place = str(source)
     table = as_table(source)
-    meta = {str(key).lower(): value for key, value in table.meta.items()}
+    meta = _meta(table)
     try:
         version, redshift = int(meta.get("pairsver", 1)), meta.get("redshift")
         redshift = None if redshift is None else float(redshift)
@@ -100,36 +108,39 @@ def read_pairs(source: PairsSource, scales: str | None = None) -> Pairs:
         version <= FORMAT_VERSION,
         f"{place} has pairs format {version}, from a newer Outskirts. Upgrade to open it.",
     )
-    table = _known_columns(table, place)
+    (extra, units), table = _own_columns(table, own), _known_columns(table, place)
     stated = _scales(meta.get("scales"), scales, place)
     columns = {name: _convert(table, name) for name in table.colnames}
-    check_values(columns, stated)
+    features.check_values(columns, stated)
     whole = np.isfinite(columns["r"]) & np.isfinite(columns["v"]) & (columns["label"] >= 0)
     for name in {"cluster_id", "split_id"} & set(columns):
         whole &= ~_blank(table[name])
     require(whole.any(), f"{place} has no row with all of {', '.join(_REQUIRED)}.")
     pairs = Pairs(
-        columns,
+        columns | extra,
         stated,
         source=str(meta.get("source") or Path(place).name),
         definition=str(meta.get("classes", "")),
         redshift=redshift,
         mock=str(meta.get("mock")).lower() == "true",
         cuts=cuts,
+        own=units,
     )
     return keep(pairs, whole, "no cluster, r, v or label")
 
 
-def feature_column(table: Table, name: str) -> np.ndarray:
-    """A feature as floats in our unit, with NaN where it is missing or infinite."""
-    values, unit, wanted = numeric_column(table, name), table[name].unit, UNITS.get(name, "")
-    require(
-        unit is None or unit.is_equivalent(wanted),
-        f"{name} has the unit {unit}, but must be "
-        + (f"in {wanted}." if name in UNITS else "a pure number, in its cluster's own scales."),
-    )
-    values[np.isinf(values)] = np.nan
-    return values if unit is None else unit.to(wanted, values)
+def _meta(table: Table) -> dict[str, Any]:
+    return {str(key).lower(): value for key, value in table.meta.items()}
+
+
+def _own_columns(table: Table, own: Mapping[str, str] | None) -> tuple[Columns, dict[str, str]]:
+    """The values and the unit of each."""
+    columns, units = {}, {}
+    for name, wanted in (own or {}).items():
+        column = table[find_column(table, name)]
+        columns[name] = feature_column(Table({name: column}, copy=False), name, wanted)
+        units[name] = wanted or str(column.unit or "")
+    return columns, units
 
 
 def _file_in(path: Path) -> Path:
@@ -157,7 +168,7 @@ def _known_columns(table: Table, place: str) -> Table:
 
 
 def _scales(stored: str | None, given: str | None, place: str) -> Scales:
-    stated = [parse_scales(text) for text in (stored, given) if text]
+    stated = [features.parse_scales(text) for text in (stored, given) if text]
     require(
         stated,
         f"Nothing says what r and v in {place} are measured in. "

@@ -30,7 +30,8 @@ class Pairs:
     scales), ``ssfr`` (1/yr), ``stellar_to_host``, ``subhalo_to_host`` and ``host_mass`` (Msun).
     The clusters' redshift is ``redshift`` if they share one, and otherwise the column ``z``.
 
-    ``source`` names the data and ``definition`` says in words what the classes mean.
+    ``source`` names the data and ``definition`` says in words what the classes mean. ``own``
+    names any further columns, which are the user's, and gives the unit of each.
     """
 
     columns: dict[str, np.ndarray]
@@ -39,7 +40,8 @@ class Pairs:
     definition: str = ""
     redshift: float | None = None
     mock: bool = False
-    cuts: tuple[Cut, ...] = field(default=())
+    cuts: tuple[Cut, ...] = ()
+    own: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.columns["r"])

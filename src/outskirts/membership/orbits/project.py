@@ -1,5 +1,7 @@
 """From merger trees to labelled galaxy-cluster pairs."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from astropy.units import Quantity
 
@@ -7,7 +9,9 @@ from outskirts.core.errors import InputError, require
 from outskirts.core.quantities import value_of
 from outskirts.core.workers import count_jobs
 from outskirts.io.folder import PathLike
+from outskirts.io.tables.access import TableSource
 from outskirts.membership.orbits import cylinders, labels, track_checks
+from outskirts.membership.orbits.carried import Carried, carry
 from outskirts.membership.orbits.pairs import BACKGROUND, Pairs
 from outskirts.membership.orbits.result import NOT_MEASURED, Projection
 from outskirts.membership.orbits.turnaround import (
@@ -17,6 +21,7 @@ from outskirts.membership.orbits.turnaround import (
     turnaround_radius,
 )
 from outskirts.report.result import provenance
+from outskirts.report.warn import warns
 from outskirts.simulations.source import TreeSource, locate
 from outskirts.simulations.tracks import Trees
 
@@ -26,6 +31,7 @@ _LARGEST_RADIUS, _LARGEST_VELOCITY = 30.0, 30_000.0  # R200m, km/s
 _RULES = {"zero": turnaround_radius, "minimum": quietest_radius}
 
 
+@warns
 def project_pairs(
     simulation: TreeSource,
     *,
@@ -40,6 +46,8 @@ def project_pairs(
     max_radius: float = cylinders.MAX_RADIUS,
     max_velocity: float | Quantity = cylinders.MAX_VELOCITY,
     turnaround: float | str | None = None,
+    columns: str | Sequence[str] = (),
+    join: TableSource | None = None,
     jobs: int | None = None,
 ) -> Projection:
     """Label galaxies as orbiting, infalling or background, and project them around each cluster.
@@ -69,6 +77,12 @@ def project_pairs(
         The radius in R200m beyond which galaxies are background. By default it is measured where
         the stacked mean radial velocity is ``"zero"``. ``"minimum"`` is the paper's rule: where
         the mean of its square is least.
+    columns : list of str, optional
+        Further properties of the galaxies for the pairs to carry, such as ``colour``: from the
+        joined table if it has them, and otherwise from the simulation.
+    join : path or table, optional
+        Your own properties, with the simulation's IDs as ``galaxy_id``. Without ``columns``, all
+        its numeric columns are carried.
     jobs : int, optional
         How many Consistent-Trees files to read at once. By default one for each core.
 
@@ -104,10 +118,12 @@ def project_pairs(
         f"`max_velocity` must be 100 to {_LARGEST_VELOCITY:,.0f} km/s, not {max_velocity:g}.",
     )
     turnaround = _parse_turnaround(turnaround)
+    carried = Carried.parse(columns, join)
     run = locate(simulation, snapshot, trees, universemachine, redshift=redshift, for_orbits=True)
     selection = run.orbit_selection(min_cluster_mass, min_peak_mass, min_stellar_mass)
     source = run.open_trees(selection, count_jobs(jobs))
 
+    own = carried.read(source.snapshot.galaxies)
     profile = infall_profile(source.snapshot)
     radius = turnaround if isinstance(turnaround, float) else _measure(profile, turnaround)
     reach = max(radius, labels.REACH)
@@ -128,10 +144,11 @@ def project_pairs(
         "max_radius": max_radius,
         "max_velocity": max_velocity,
         "turnaround": turnaround,
+        "columns": own.colnames[1:],
     }
     present = (tracks.snapshot.simulation, tracks.snapshot.clusters, tracks.snapshot.galaxies)
     past = (tracks.scale_factor, tracks.cluster_m200m, found)  # hashing tracks would copy them
-    record = provenance(settings, None, (present, past))
+    record = provenance(settings, None, (present, past, own))
     pairs = cylinders.project(
         tracks.snapshot,
         found,
@@ -141,6 +158,7 @@ def project_pairs(
         max_velocity=max_velocity,
     )
     require(len(pairs), "No galaxy with a known orbit lies in any cluster's cylinder.")
+    pairs, gaps = carry(pairs, own)
     return Projection(
         record,
         pairs,
@@ -152,6 +170,7 @@ def project_pairs(
             *tracks.snapshot.cautions,
             *track_checks.cautions(tracks, max_velocity),
             *_many_untraced(pairs),
+            *gaps,
         ),
     )
 

@@ -52,7 +52,8 @@ def analyse(probabilities: np.ndarray, pairs: Pairs, features: tuple[str, ...]) 
     """Hold the probabilities of a model with these features against the pairs' labels."""
     columns, cluster = pairs.columns, independent_clusters(pairs)
     radius, velocity = features[0], "vr" if "vr" in features else "v"
-    known = [name for name in GALAXY_PROPERTIES if np.isfinite(columns.get(name, np.nan)).any()]
+    properties = (*GALAXY_PROPERTIES, *pairs.own)
+    known = [name for name in properties if np.isfinite(columns.get(name, np.nan)).any()]
     per_cluster, dispersion = recovery.dispersions(probabilities, columns, cluster)
     masses, z = log_mass_range(pairs), redshift_range(pairs)
     return Evaluation(
@@ -77,12 +78,13 @@ def analyse(probabilities: np.ndarray, pairs: Pairs, features: tuple[str, ...]) 
 def _phase_space(
     probabilities: np.ndarray, columns: Columns, radius: str, velocity: str
 ) -> PhaseSpace:
-    bounds = [recovery.edges(name, columns, MAP_BINS) for name in (radius, velocity)]
-    bins = [recovery.bin_of(n, columns, b) for n, b in zip((radius, velocity), bounds, strict=True)]
+    (_, radii, across), (_, velocities, up) = (
+        recovery.binned(name, columns, MAP_BINS) for name in (radius, velocity)
+    )
     shape = (len(CLASSES), len(CLASSES), MAP_BINS + 1, MAP_BINS + 1)
-    cell = np.ravel_multi_index((columns["label"], probabilities.argmax(axis=1), *bins), shape)
+    cell = np.ravel_multi_index((columns["label"], probabilities.argmax(axis=1), across, up), shape)
     counts = np.bincount(cell, minlength=np.prod(shape)).reshape(shape)[..., :-1, :-1]
-    return PhaseSpace(radius, velocity, bounds[0], bounds[1], counts)
+    return PhaseSpace(radius, velocity, radii, velocities, counts)
 
 
 def _by_mass(probabilities: np.ndarray, columns: Columns, cluster: np.ndarray) -> Columns:

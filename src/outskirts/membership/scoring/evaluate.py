@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from astropy.table import Table
 
+from outskirts.core.errors import require
 from outskirts.core.workers import count_jobs
 from outskirts.io.store import to_plain
 from outskirts.membership.apply import ModelSource, check_scales, load_model
 from outskirts.membership.features import SCALE_NAMES
+from outskirts.membership.mismatch import mismatches
 from outskirts.membership.model import Card
 from outskirts.membership.orbits.files import PairsSource, read_pairs
 from outskirts.membership.orbits.pairs import turnaround_in
@@ -24,6 +26,9 @@ from outskirts.report.warn import warns
 # Boxes of 160 Mpc/h measure turnaround radii that scatter by 5%, which projection blurs. In three
 # dimensions that radius is the very edge of the background, and any shift shows.
 _OTHER_TURNAROUND = {"r": 0.15, "r3d": 0.02}
+# Scores are the measure of a poor transfer, so pairs are refused only if this share of them has a
+# property outside its trained range, as in another unit.
+_MOST_OUTSIDE = 0.5
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -124,17 +129,20 @@ def evaluate_model(
     [1.0, 1.0, 1.0]
     """
     jobs, loaded, mass_range = count_jobs(jobs), load_model(model), parse_mass_range(mass_range)
-    card, given = loaded.card, read_pairs(pairs, scales)
+    card, given = loaded.card, read_pairs(pairs, scales, loaded.card.units)
     check_scales(card, given.scales)
     assumed = "z" in card.features and not redshift_range(given)
     if assumed:
         given = replace(given, columns=given.columns | {"z": np.zeros(len(given))})
     chosen = select(given, card.features, mass_range)
+    for share, text in mismatches(card, chosen.columns, by_range=True):
+        require(share <= _MOST_OUTSIDE, text)
     flags = loaded.flags(chosen.columns)
     far = flags["beyond_radius"]
     chosen = keep(chosen, ~far, f"beyond the trained radius of {card.max_radius:g}")
     evaluation = analyse(loaded.predict(chosen.columns, jobs), chosen, card.features)
     cautions = _transfer_cautions(card, evaluation)
+    cautions += [text for _, text in mismatches(card, chosen.columns)]
     if assumed:
         cautions.append("The pairs have no redshift, so z = 0 was taken. Add host_redshift.")
     if far.any():

@@ -14,7 +14,8 @@ from outskirts.membership.orbits.pairs import CLASSES, Scales
 from outskirts.membership.scoring.analyses import Evaluation
 from outskirts.membership.scoring.recovery import MEMBER_CLASSES, MIN_MEMBERS
 from outskirts.report.page import number
-from outskirts.report.style import CLASS_COLOURS, GREY, panels
+from outskirts.report.panels import legend_below, wrapped
+from outskirts.report.style import CLASS_COLOURS, GREY, literal, panels
 
 MIN_PAIRS = 30  # in a bin, for a ratio to be worth drawing
 
@@ -113,7 +114,8 @@ def properties_in(found: Evaluation) -> list[str]:
 
 def properties(found: Evaluation, _: Scales) -> Figure:
     quantities = properties_in(found)
-    figure, row = panels(1, len(quantities))
+    across = 2 if len(quantities) == 4 else min(len(quantities), 3)
+    figure, row = wrapped(len(quantities), across, "")
     for quantity, axes in zip(quantities, row, strict=True):
         for name, colour in CLASS_COLOURS.items():
             bins = _rows(found.profiles, name, quantity)
@@ -124,9 +126,10 @@ def properties(found: Evaluation, _: Scales) -> Figure:
             )
             axes.stairs(true, bounds, color=colour, label=name, linewidth=1.3)
             axes.plot(middle, predicted, "o", color=colour, markersize=2.5)
-        axes.set(xlabel=_PROPERTIES[quantity], ylim=(0, None))
-    row[0].set(ylabel="Share per dex")
-    figure.legend(*row[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        axes.set(xlabel=_PROPERTIES.get(quantity, literal(quantity)), ylim=(0, None))
+    for axes in row[::across]:
+        axes.set(ylabel="Probability density")
+    legend_below(figure, row)
     return figure
 
 

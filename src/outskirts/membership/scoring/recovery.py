@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from outskirts.core.cuts import Columns, concatenate
-from outskirts.membership.features import FLOORS, RADII, encode
+from outskirts.membership.features import FLOORS, RADII, VELOCITIES, encode
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES
 from outskirts.membership.scoring.dispersion import weighted_dispersions
 from outskirts.membership.scoring.scores import ratio, sum_error
@@ -36,22 +36,20 @@ def weights(probabilities: np.ndarray, labels: np.ndarray, k: int) -> Columns:
     return {"true": labels == k, "probabilistic": probabilities[:, k], "deterministic": called == k}
 
 
-def edges(name: str, columns: Columns, n_bins: int) -> np.ndarray:
-    """Equal bins: in dex for a property, and otherwise out to well past the true members."""
-    values = _binned(name, columns)
+def binned(name: str, columns: Columns, n_bins: int) -> tuple[str, np.ndarray, np.ndarray]:
+    """The name of what is binned, the edges, and each pair's bin, or ``n_bins`` if it is in none.
+
+    Bins are equal. Those of radius and velocity reach well past the true members.
+    """
+    quantity, values = _in_dex(name, columns[name])
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    if name not in FLOORS:
+    if name in RADII + VELOCITIES:
         members = np.abs(values[columns["label"] != BACKGROUND]).max(initial=0) or np.inf
         high = min(max(high, -low), float(members) * (2 if name in RADII else 1.1))
         low = -high if low < 0 else 0
-    return np.linspace(low, high if high > low else low + 1, n_bins + 1)
-
-
-def bin_of(name: str, columns: Columns, bounds: np.ndarray) -> np.ndarray:
-    """The bin of each pair, or the number of bins for a pair in none."""
-    values, n = _binned(name, columns), len(bounds) - 1
+    bounds = np.linspace(low, high if high > low else low + 1, n_bins + 1)
     bins = np.searchsorted(bounds[1:-1], values, side="right")
-    return np.where((values >= bounds[0]) & (values <= bounds[-1]), bins, n)
+    return quantity, bounds, np.where((values >= bounds[0]) & (values <= bounds[-1]), bins, n_bins)
 
 
 def profiles(
@@ -65,15 +63,13 @@ def profiles(
     counted = [weights(probabilities, columns["label"], k) for k in range(len(CLASSES))]
     parts, n = [], PROFILE_BINS
     for name in names:
-        bounds = edges(name, columns, n)
-        bins = bin_of(name, columns, bounds)
+        quantity, bounds, bins = binned(name, columns, n)
         for title, weight in zip(CLASSES, counted, strict=True):
             p = weight["probabilistic"]
             error = sum_error(p - weight["true"], bins, n + 1, cluster)
             least = np.sqrt(np.bincount(bins, p * np.abs(1 - p), n + 1))
-            quantity = np.full(n, f"log_{name}" if name in FLOORS else name)
             parts.append(
-                {"quantity": quantity, "class": np.full(n, title)}
+                {"quantity": np.full(n, quantity), "class": np.full(n, title)}
                 | {"low": bounds[:-1], "high": bounds[1:]}
                 | {scheme: np.bincount(bins, w, n + 1)[:n] for scheme, w in weight.items()}
                 | {"error": np.maximum(error, least)[:n]}
@@ -115,8 +111,15 @@ def dispersions(
     return table, summary
 
 
-def _binned(name: str, columns: Columns) -> np.ndarray:
-    return encode(name, columns[name]) if name in FLOORS else columns[name]
+def _in_dex(name: str, values: np.ndarray) -> tuple[str, np.ndarray]:
+    """A property's logarithm, if it is ours or has a long tail, as masses and rates do."""
+    if name in FLOORS:
+        return f"log_{name}", encode(name, values)
+    if name not in RADII + VELOCITIES and np.nanmin(values) >= 0 and np.nanmax(values) > 0:
+        least, median, most = np.quantile(values[values > 0], [0, 0.5, 0.99])
+        if most > 10 * median:
+            return f"log_{name}", np.log10(np.maximum(values, least))
+    return name, values
 
 
 def _stacked(v: np.ndarray, weight: np.ndarray, folded: bool) -> tuple[float, np.ndarray]:
