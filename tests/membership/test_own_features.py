@@ -96,7 +96,7 @@ def test_a_card_with_only_a_range_refuses_what_lies_outside_it():
     model = trained().model
     older = replace(model, card=replace(model.card, quantiles={}))
     assert len(classes(np.linspace(0.55, 0.65, 300), older)) == 300
-    with pytest.raises(InputError, match="all are from"):
+    with pytest.raises(InputError, match="all were from"):
         classes(np.linspace(1.2, 2.6, 300), older)
 
 
@@ -117,9 +117,10 @@ def test_members_reads_the_column_and_refuses_another_colour():
     options = {"ra": 150, "dec": 2, "z": 0.05, "caustic": False, "model": trained()}
     p = find_members(galaxies, **options).galaxies["p_orbiting"]
     assert np.nanmean(p[red]) > np.nanmean(p[~red]) + 0.1
-    galaxies["COLOUR"] = 3 * galaxies["COLOUR"]
-    with pytest.raises(InputError, match="differ in colour"):
-        find_members(galaxies, **options)
+    for other in (3 * galaxies["COLOUR"], galaxies["COLOUR"] / 4 + 0.45):
+        galaxies["COLOUR"] = other
+        with pytest.raises(InputError, match="differ in colour"):
+            find_members(galaxies, **options)
 
 
 def test_the_command_joins_a_table_on_the_galaxies_ids(tmp_path, cli):

@@ -8,14 +8,15 @@ from astropy.table import Table
 from scipy.special import ndtri
 
 from outskirts.core.cosmology import LIGHT, Cosmology, circular_velocity
-from outskirts.core.cuts import Columns
+from outskirts.core.cuts import Columns, take
 from outskirts.core.errors import InputError, require
 from outskirts.core.haloes import convert_mass
 from outskirts.field_network.fit import Fit
 from outskirts.io.tables.access import find_column
 from outskirts.membership.features import MASS_RATIOS, check_values, encode, feature_column
-from outskirts.membership.mismatch import check_properties
+from outskirts.membership.mismatch import GROSS, check_properties, mismatches
 from outskirts.membership.model import Card, Model
+from outskirts.membership.orbits.cylinders import MAX_VELOCITY
 from outskirts.survey.columns import values_in
 from outskirts.survey.field import Field
 
@@ -51,16 +52,24 @@ def read_features(table: Table, card: Card) -> Columns:
             column = Table({feature: table[name]}, copy=False)
             found[feature] = feature_column(column, feature, card.unit(feature))
     check_values(found, card.scales)
-    ratios = {n: _likeliest_ratio(card, n, x) for n, x in found.items() if n in MASS_RATIOS}
-    check_properties(card, found | ratios)
+    for share, text in mismatches(card, _as_trained(card, found), by_range=True):
+        require(share <= GROSS, text)
     return found
 
 
-def _likeliest_ratio(card: Card, feature: str, mass: np.ndarray) -> np.ndarray:
-    """The masses over that of the cluster, as yet unknown, in which they would be most usual."""
-    middle = np.mean(encode(feature, np.array(card.ranges[feature])))
-    host = np.log10(np.median(mass[mass > 0])) - middle
-    return mass / 10 ** np.clip(host, *_HOSTS)
+def check_placed(card: Card, features: Columns, pairs: Columns) -> None:
+    """Hold the galaxies near the clusters, and not a deep survey's others, against the model's."""
+    rows = np.unique(pairs["row"][np.abs(pairs["outskirts_velocity"]) < MAX_VELOCITY])
+    check_properties(card, take(_as_trained(card, features), rows))
+
+
+def _as_trained(card: Card, features: Columns) -> Columns:
+    """Each mass over that of the cluster in which it would be most usual."""
+    ratios = {}
+    for name in features.keys() & MASS_RATIOS.keys():
+        mass, middle = features[name], np.mean(encode(name, np.array(card.ranges[name])))
+        ratios[name] = mass / 10 ** np.clip(np.log10(np.median(mass[mass > 0])) - middle, *_HOSTS)
+    return features | ratios
 
 
 def subclass_probabilities(
