@@ -8,7 +8,7 @@ import numpy as np
 from outskirts.clusters import galaxy_table
 from outskirts.clusters.cluster import REACH, Cluster, near_velocity
 from outskirts.clusters.fitting import Fitted
-from outskirts.clusters.model_classes import subclass_probabilities
+from outskirts.clusters.model_classes import check_placed, subclass_probabilities
 from outskirts.clusters.neighbours import overlaps, share
 from outskirts.clusters.pairs import accumulate, span
 from outskirts.clusters.populations.places import RADII
@@ -66,6 +66,8 @@ def place_galaxies(
 
     tasks = map(task, track(measured, "Placing galaxies"))
     pairs = accumulate(setup.in_batches(_place, tasks, model, request.single))
+    if model:
+        check_placed(model.card, request.features, pairs)
     before = pairs.pop("classes")
     classes, taken = share(pairs["row"], before)
     for name, parent in ({"backsplash": "orbiting"} | subclasses).items():

@@ -21,7 +21,7 @@ SCALES = Option("scales", str, "r200m,vc or r200c,sigma, if the table does not s
 MASS_RANGE = Option(
     "mass_range", str, "Use only these hosts, in log10 Msun.", "LOW,HIGH", "all", _limits
 )
-_FEATURES = "r,v or r3d,vr, with any of stellar_to_host, subhalo_to_host, ssfr, host_mass, z."
+_FEATURES = "r,v or r3d,vr, with any other numeric columns of the pairs, such as ssfr or colour."
 
 
 @takes(

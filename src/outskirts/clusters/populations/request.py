@@ -14,7 +14,6 @@ from outskirts.core.cuts import Columns
 from outskirts.core.errors import require
 from outskirts.core.placeholders import without_placeholders
 from outskirts.core.quantities import values_of
-from outskirts.membership.features import PROPERTIES
 from outskirts.membership.model import Card
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES
 
@@ -55,9 +54,10 @@ def read_request(
     def read(formula: str) -> np.ndarray:
         values, columns = compute(table, formula, without_placeholders)
         coded = np.isnan(values) & ~np.isnan(compute(table, formula)[0])
-        for name in {name.strip().lower() for name in columns} & set(card.features if card else ()):
+        used = {name.lower() for name in (card.properties if card else ())}
+        for name in {name.strip().lower() for name in columns} & used:
             require(
-                name not in PROPERTIES or formula == stellar_mass,
+                formula == stellar_mass,
                 f"The class model already uses {name}, which would then count twice. Leave out "
                 "`model`, or choose one of phase space alone.",
             )
