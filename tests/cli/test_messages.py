@@ -1,6 +1,9 @@
 import ast
 import logging
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -59,3 +62,16 @@ def test_out_of_memory_is_one_message(members):
     status, printed = members(lambda: bytearray(2**60))
     assert (status, printed.count("\n")) == (1, 1)
     assert "Out of memory" in printed
+
+
+def test_a_console_without_greek_letters_gives_no_traceback():
+    program = (
+        "from outskirts import cli; from outskirts.report.page import Grid, Page\n"
+        "page = Page('σ of 星', ['σ', Grid(['σ'], [['1 − 2']])], [])\n"
+        "cli.app.command('say')(lambda: cli.common.show(page)); cli.main()"
+    )
+    console = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([sys.executable, "-c", program, "say"], env=console, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert b"sigma of ?" in done.stdout
+    assert b"1 - 2" in done.stdout

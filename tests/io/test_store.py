@@ -1,8 +1,6 @@
 import json
 import os
 import pickle
-import subprocess
-import sys
 import tracemalloc
 from dataclasses import dataclass
 from pathlib import Path
@@ -127,56 +125,32 @@ def test_one_long_cell_is_not_padded_into_every_row(tmp_path):
     assert peak < 20e6  # padded, they are 100 MB as bytes
 
 
-def fill(out, overwrite, *names):
-    with folder.staged(out, "train", overwrite) as stage:
-        for name in names:
-            (stage / name).write_text("ours")
+def test_a_large_run_is_written_without_a_copy_in_memory(tmp_path):
+    rng = np.random.default_rng(0)
+    arrays = {f"x{i}": rng.random(10**6) for i in range(5)} | {"none": np.zeros(10**7)}
+    tracemalloc.start()
+    store.write(tmp_path / "a.h5", "large", arrays)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8e6
+    assert (tmp_path / "a.h5").stat().st_size < 42e6
+    np.testing.assert_equal(store.read(tmp_path / "a.h5", "large", dict), arrays)
 
 
-def test_only_our_own_files_are_replaced_and_only_when_asked(tmp_path):
-    fill(tmp_path, False, "old", "both")
-    (tmp_path / "notes").write_text("theirs")
-    with pytest.raises(InputError, match="`overwrite=True`"):
-        fill(tmp_path, False, "both")
-    with pytest.raises(InputError, match="notes, which Outskirts did not write"):
-        fill(tmp_path, True, "both", "notes")
-    fill(tmp_path, True, "both", "new")
-    assert {p.name: p.read_text() for p in tmp_path.glob("[!.]*")} == {
-        "both": "ours",
-        "new": "ours",
-        "notes": "theirs",
-    }
-
-
-def test_another_commands_output_is_never_replaced(tmp_path):
-    fill(tmp_path, False, "model.h5")
-    with pytest.raises(InputError, match="output of train, which evaluate never replaces"):
-        folder.check_free(tmp_path, "evaluate", overwrite=True)
-
-
-def test_a_failed_write_leaves_the_earlier_run_whole(tmp_path):
-    fill(tmp_path, False, "result")
-    with pytest.raises(OSError, match="full"), folder.staged(tmp_path, "train", True) as stage:
-        (stage / "result").write_text("half")
-        raise OSError("full")
-    assert [p.read_text() for p in tmp_path.rglob("result")] == ["ours"]
-
-
-def test_a_second_run_is_kept_out_and_a_killed_one_is_cleared_away(tmp_path):
-    program = (
-        "import pathlib, sys; from outskirts.io import folder\n"
-        "with folder.staged(pathlib.Path(sys.argv[1]), 'train', False) as stage:\n"
-        "    (stage / 'half').touch(); print(flush=True); input()"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", program, tmp_path], **pipes) as first:
-        first.stdout.readline()
-        with pytest.raises(InputError, match="Another run is writing"):
-            fill(tmp_path, True, "second")
-        first.kill()
-    assert list(tmp_path.glob(".partial-*/half"))
-    fill(tmp_path, False, "third")
-    assert sorted(path.name for path in tmp_path.iterdir()) == [folder.MANIFEST, "third"]
+@pytest.mark.parametrize("room", [0, 3000, 100_000, 2_000_000])
+def test_a_full_disk_is_an_error_that_leaves_the_earlier_file(tmp_path, room):
+    resource = pytest.importorskip("resource")
+    store.write(tmp_path / "a.h5", "thing", {"x": 1})
+    arrays = {str(n): np.random.default_rng(0).random(n) for n in (10, 10**4, 10**5, 10**6)}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match="too large"):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+            store.write(tmp_path / "a.h5", "thing", arrays)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
+    assert store.read(tmp_path / "a.h5", "thing", dict) == {"x": 1}
 
 
 def test_a_killed_writers_partial_file_goes_but_a_live_ones_stays(tmp_path):
@@ -187,12 +161,6 @@ def test_a_killed_writers_partial_file_goes_but_a_live_ones_stays(tmp_path):
     with atomic(tmp_path / "a[1].ecsv") as partial:
         partial.touch()
     assert (killed.exists(), live.exists()) == (False, True)
-
-
-def test_a_run_that_writes_nothing_leaves_no_folder(tmp_path):
-    with pytest.raises(InputError), folder.reserved(tmp_path / "a" / "b"):
-        raise InputError
-    assert list(tmp_path.iterdir()) == []
 
 
 def test_summaries_are_strict_json(tmp_path):

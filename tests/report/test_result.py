@@ -1,3 +1,7 @@
+import itertools
+import warnings
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import matplotlib
@@ -7,13 +11,16 @@ from matplotlib.figure import Figure
 
 from outskirts import InputError
 from outskirts.report.page import Chart, Page, Section
-from outskirts.report.result import Result, provenance
+from outskirts.report.result import Result, Tables, provenance
 from outskirts.report.style import panels
+
+LABELS = itertools.count()
 
 
 def line(colour="red"):
     figure, (axes,) = panels()
     axes.plot([1, 2], [3, 4], color=colour)
+    axes.set_xlabel(rf"$\sigma_{{{next(LABELS)}}}$")  # never the same, so that it must be parsed
     return figure
 
 
@@ -114,3 +121,25 @@ def test_a_table_that_fails_costs_neither_the_earlier_run_nor_the_new_result(tmp
     Toy.load(tmp_path / "result-2.h5").save(tmp_path, overwrite=True)
     assert files().keys() == before.keys()
     assert Table.read(tmp_path / "names.ecsv")["name"][0] == "Cúmulo"
+
+
+def test_threads_can_save_and_leave_the_global_settings_alone(tmp_path):
+    before = dict(dict.items(matplotlib.rcParams)), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        reports = list(pool.map(lambda name: toy(name).save(tmp_path / name), "abcd"))
+    assert [Toy.load(report.parent).name for report in reports] == list("abcd")
+    assert dict(dict.items(matplotlib.rcParams)) == before[0]
+    assert warnings.filters[-len(before[1]) :] == before[1]
+
+
+def test_saving_holds_one_derived_table_at_a_time(tmp_path, monkeypatch):
+    def make():
+        assert not any(earlier() for earlier in made)
+        table = Table({"n": [len(made)]})
+        made.append(weakref.ref(table))
+        return table
+
+    made = []
+    monkeypatch.setattr(Toy, "tables", lambda _: Tables(dict.fromkeys("abc", make)))
+    toy().save(tmp_path)
+    assert [Table.read(tmp_path / f"{name}.ecsv")["n"][0] for name in "abc"] == [0, 1, 2]

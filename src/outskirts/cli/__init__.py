@@ -7,6 +7,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import pkgutil
 import sys
 import warnings
@@ -71,6 +72,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours, and most of its objects are imports, not garbage
         gc.set_threshold(100_000, 20, 20)
         atexit.register(gc.freeze)
+        os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")  # some file systems cannot
         ahead.allowed = sys.platform == "linux"
         if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack σ, or a user's letters
             sys.stdout.reconfigure(errors="replace")

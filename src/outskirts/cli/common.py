@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from outskirts.report.page import Page
     from outskirts.report.result import Result
 
+# For a console that is not Unicode, which shows any other letter that it lacks as a question mark.
+_SPELT = str.maketrans({"σ": "sigma", "−": "-", "≥": ">=", "≤": "<=", "☉": "sun", "Δ": "Delta"})
 _QUOTES = "'\""
 # What each Python argument is called in the running command.
 flags: dict[str, str] = {}
@@ -49,14 +51,19 @@ def run(
 
     ``exports``, if given, goes to the saving.
     """
-    from outskirts.io.folder import check_free, check_inputs_stay, reserved
+    from outskirts.io.folder import RESULT, SUMMARY, check_free, check_inputs_stay, reserved
     from outskirts.io.tables.write import check_table_format
 
-    exports = {"exports": given.pop("exports")} if "exports" in given else {}
+    coming, exports = [RESULT, SUMMARY, "*.html", "figures/*", f"*.{table_format}"], {}
+    if "exports" in given:
+        from outskirts.clusters.exports.files import EXPORTS
+
+        exports["exports"] = given.pop("exports")
+        coming += [file for name in exports["exports"] for file in EXPORTS[name]]
     check_table_format(table_format)
     check_inputs_stay(out, *(value for value in given.values() if isinstance(value, Path)))
     with reserved(out):
-        check_free(out, kind, overwrite)
+        check_free(out, kind, overwrite, coming)
         result = compute(**given)
         report = result.save(out, overwrite=overwrite, table_format=table_format, **exports)
     finish(result, report)
@@ -77,16 +84,21 @@ def show(page: "Page") -> None:
     from outskirts.report.page import Caution, Grid
 
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(f"\n{'MOCK DATA. ' if page.mock else ''}{page.title}", style="bold")
+    spelt = {} if console.encoding.startswith("utf") else _SPELT
+
+    def said(text: str) -> str:
+        return with_flags(text).translate(spelt)
+
+    console.print(said(f"\n{'MOCK DATA. ' if page.mock else ''}{page.title}"), style="bold")
     for block in page.answer:
         if isinstance(block, Grid):
             table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
             for name in block.header:
-                table.add_column(name, overflow="fold")
+                table.add_column(said(name), overflow="fold")
             for row in block.rows:
-                table.add_row(*map(with_flags, row))
+                table.add_row(*map(said, row))
             console.print(table)
         elif isinstance(block, Caution):
-            console.print(f"Caution: {with_flags(block.text)}", style="yellow")
+            console.print(f"Caution: {said(block.text)}", style="yellow")
         else:
-            console.print(with_flags(block))
+            console.print(said(block))

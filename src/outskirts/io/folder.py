@@ -1,35 +1,40 @@
 """A run's folder: written in one go, and never at the cost of a user's own files."""
 
+import fnmatch
 import itertools
 import json
 import math
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 
-from outskirts.core.errors import InputError, require
+from outskirts.core.errors import InputError, require, warn
+from outskirts.io.lock import claimed
+from outskirts.io.manifest import Manifest, mark_of
 
 PathLike = str | Path
 
 RESULT = "result.h5"
 SUMMARY = "summary.json"
-MANIFEST = ".outskirts-files"  # the kind of run, then what it wrote: all that we may replace
 _LOCK = ".outskirts-lock"
 
 
-def check_free(folder: Path, kind: str, overwrite: bool) -> None:
-    """Refuse a folder that is in use or cannot be written. Call it before long work."""
+def check_free(folder: Path, kind: str, overwrite: bool, coming: Collection[str] = ()) -> None:
+    """Refuse a folder that is in use or cannot be written. Call it before long work.
+
+    ``coming`` has patterns of the files that are sure to be written.
+    """
     check_writable(folder)
-    earlier, files = _written_before(folder)
+    earlier = Manifest.read(folder)
     require(
-        earlier == kind or not any((folder / name).exists() for name in files),
-        f"{folder} holds the output of {earlier}, which {kind} never replaces. Name another.",
+        earlier.kind == kind or not earlier.entries,
+        f"{folder} holds the output of {earlier.kind}, which {kind} never replaces. Name another.",
     )
     in_use = folder.is_dir() and any(not p.name.startswith(".") for p in folder.iterdir())
     require(
@@ -37,6 +42,8 @@ def check_free(folder: Path, kind: str, overwrite: bool) -> None:
         f"{folder} is not empty. Name another folder, or give `overwrite=True` to replace what "
         "Outskirts wrote there.",
     )
+    changed = earlier.changed() if coming else ()
+    _refuse_changed(folder, {name for each in coming for name in fnmatch.filter(changed, each)})
 
 
 def check_writable(folder: Path) -> None:
@@ -52,7 +59,7 @@ def check_writable(folder: Path) -> None:
 
 def check_inputs_stay(folder: Path, *inputs: Path | None) -> None:
     """Refuse to replace a file that this very run reads."""
-    doomed = {(folder / name).resolve() for name in _written_before(folder)[1]}
+    doomed = {(folder / name).resolve() for name in Manifest.read(folder).names}
     for path in filter(None, inputs):
         require(
             path.resolve() not in doomed, f"This run would replace {path}. Name another folder."
@@ -61,33 +68,84 @@ def check_inputs_stay(folder: Path, *inputs: Path | None) -> None:
 
 @contextmanager
 def staged(folder: Path, kind: str, overwrite: bool) -> Iterator[Path]:
-    """Yield an empty folder to fill. On success its files replace the earlier run's."""
+    """Yield an empty folder to fill. On success its files replace the earlier run's.
+
+    If they cannot, the earlier run stays whole, and a new result is kept beside it.
+    """
     with reserved(folder), tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
         check_free(folder, kind, overwrite)
-        stage = Path(scratch)
+        (stage := Path(scratch, "new")).mkdir()
         yield stage
-        new, old = _files(stage), _written_before(folder)[1]
-        foreign = sorted(name for name in new - old if (folder / name).exists())
-        require(
-            not foreign,
-            f"{folder} holds {', '.join(foreign)}, which Outskirts did not write and will not "
-            "replace. Name another folder.",
-        )
-        _record(kind, new | old, stage, folder)
-        for name in old:
-            (folder / name).unlink(missing_ok=True)
-        for name in sorted(new, key=lambda name: name == RESULT):  # a result marks a whole run
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (stage / name).replace(folder / name)
-        _record(kind, new, stage, folder)
+        try:
+            _put_in_place(stage, folder, kind)
+        except (InputError, OSError) as error:
+            message = str(error)
+            if isinstance(error, OSError):
+                message = f"Cannot put the new files in {folder} ({error}). Mend that first."
+            if (stage / RESULT).exists():
+                message += f" {keep_beside(stage, folder, kind)}"
+            raise InputError(message) from error
 
 
-def keep_beside(stage: Path, folder: Path) -> Path:
-    """Keep a failed run's result beside the earlier run's files, until a run replaces them all."""
+def _put_in_place(stage: Path, folder: Path, kind: str) -> None:
+    files = (path for path in stage.rglob("*") if path.is_file())
+    new = {path.relative_to(stage).as_posix(): mark_of(path) for path in files}
+    earlier, scratch = Manifest.read(folder), stage.parent
+    changed = earlier.changed()
+    _refuse_changed(folder, changed & set(new))
+    foreign = [name for name in set(new) - earlier.names if (folder / name).exists()]
+    require(
+        not foreign,
+        f"{folder} holds {_listed(foreign)}, which Outskirts did not write and will not replace. "
+        "Name another folder.",
+    )
+    Manifest(folder, kind, earlier.entries.union(new.items())).write(scratch)
+    with ExitStack() as undo:
+
+        def move(source: Path, target: Path) -> None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.replace(target)
+            undo.callback(target.replace, source)
+
+        for name in sorted(set(new) - {RESULT}):
+            if name in earlier.names:
+                move(folder / name, scratch / "old" / name)
+            move(stage / name, folder / name)
+        for name in earlier.names - changed - set(new):
+            move(folder / name, scratch / "old" / name)
+        if RESULT in new:  # last and in one step, since it marks a whole run
+            (stage / RESULT).replace(folder / RESULT)
+        undo.pop_all()
+    left = frozenset(entry for entry in earlier.entries if entry[0] in changed)
+    Manifest(folder, kind, left.union(new.items())).write(scratch)
+    if changed:
+        warn(f"Left in {folder} from an earlier run, since you changed it: {_listed(changed)}.")
+
+
+def _refuse_changed(folder: Path, names: Collection[str]) -> None:
+    require(
+        not names,
+        f"{folder} holds {_listed(names)}, which may have been edited since Outskirts wrote it, "
+        "and so is not replaced. Rename, move or delete it, or name another folder.",
+    )
+
+
+def _listed(names: Iterable[str]) -> str:
+    names = sorted(names)
+    return ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
+
+
+def keep_beside(stage: Path, folder: Path, kind: str) -> str:
+    """Keep a failed run's result until another run replaces the folder's files, and say where."""
     names = (folder / f"result-{number}.h5" for number in itertools.count(2))
-    kept, (kind, old) = next(name for name in names if not name.exists()), _written_before(folder)
-    _record(kind, old | {kept.name}, stage, folder)
-    return (stage / RESULT).replace(kept)
+    kept, earlier = next(name for name in names if not name.exists()), Manifest.read(folder)
+    entry = kept.name, mark_of(stage / RESULT)
+    replace(earlier, kind=kind, entries=earlier.entries | {entry}).write(stage.parent)
+    (stage / RESULT).replace(kept)
+    return (
+        f"What was there is untouched, and the new result is {kept}. To export it with no new "
+        "run, use outskirts.load_result(...).save(...)."
+    )
 
 
 @contextmanager
@@ -106,26 +164,6 @@ def reserved(folder: Path) -> Iterator[None]:
                 path.rmdir()
 
 
-@contextmanager
-def claimed(lock: Path) -> Iterator[bool]:
-    """Keep other runs out, and say if the claim is new to this thread. It dies with the process."""
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    claim = filelock.FileLock(lock.resolve(), is_singleton=True)
-    try:
-        held = claim.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(
-            f"Another run is writing in {lock.parent}. Let it finish, or name another folder."
-        ) from None
-    with held:
-        try:
-            yield claim.lock_counter == 1
-        finally:
-            if claim.lock_counter == 1:
-                with suppress(OSError):
-                    lock.unlink()
-
-
 def write_summary(path: Path, summary: dict[str, Any]) -> None:
     """Write strict JSON, in which a value that is not finite is null."""
     path.write_text(json.dumps(strict(summary), indent=2, allow_nan=False) + "\n", "utf-8")
@@ -140,19 +178,3 @@ def strict(node: Any) -> Any:
     if isinstance(node, list | tuple):
         return [strict(item) for item in node]
     return None if isinstance(node, float) and not math.isfinite(node) else node
-
-
-def _files(folder: Path) -> set[str]:
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
-
-
-def _written_before(folder: Path) -> tuple[str, set[str]]:
-    manifest = folder / MANIFEST
-    kind, *names = manifest.read_text("utf-8").split("\n") if manifest.exists() else [""]
-    inside = folder.resolve()
-    return kind, {name for name in names if inside in (folder / name).resolve().parents}
-
-
-def _record(kind: str, names: set[str], stage: Path, folder: Path) -> None:
-    (stage / MANIFEST).write_text("\n".join([kind, *sorted(names)]), "utf-8")
-    (stage / MANIFEST).replace(folder / MANIFEST)

@@ -1,9 +1,10 @@
-"""HDF5 files in other programs' layouts. Any damage to one ends in a plain message."""
+"""HDF5 files. Damage to one, or a full disk, ends in a plain message."""
 
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -24,11 +25,45 @@ def opened(path: Path) -> Iterator[h5py.File]:
         ) from error
 
 
+class _Disk(io.FileIO):
+    """A file that keeps a failed write from HDF5, which could never close it afterwards."""
+
+    fault: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        whole = rest = memoryview(data)
+        with self._noting():
+            while rest and not self.fault:
+                rest = rest[super().write(rest) :]
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        with self._noting():
+            return super().truncate(size)
+        return 0
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.fault = self.fault or error
+
+
+@contextmanager
+def filling(path: Path, **options: Any) -> Iterator[h5py.File]:
+    """A new file to fill. A full disk raises `OSError` once it is closed."""
+    with _Disk(path, "w+") as disk:
+        try:
+            with h5py.File(disk, "w", **options) as file:
+                yield file
+        finally:
+            if disk.fault:  # which also explains whatever HDF5 then failed to read back
+                raise disk.fault
+
+
 @contextmanager
 def created(path: Path) -> Iterator[h5py.File]:
-    """A new file to fill. It is built in memory, as HDF5 cannot close one on a full disk."""
-    image = io.BytesIO()
-    with h5py.File(image, "w") as file:
+    """The same, which appears whole or not at all."""
+    with atomic(path) as partial, filling(partial) as file:
         yield file
-    with atomic(path) as partial:
-        partial.write_bytes(image.getbuffer())

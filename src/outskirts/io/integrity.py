@@ -12,11 +12,11 @@ HEADER = 512  # bytes that HDF5 leaves free at the start of a file, as its "user
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 
 
-def seal(image: io.BytesIO) -> None:
+def seal(stream: IO[bytes]) -> None:
     """Put the checksum of all that follows the header into the header."""
-    header = _header(image)
-    image.seek(0)
-    image.write(header)
+    header = _header(stream)
+    stream.seek(0)
+    stream.write(header)
 
 
 def verify(stream: IO[bytes]) -> None:

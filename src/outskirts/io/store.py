@@ -7,9 +7,9 @@ none.
 """
 
 import hashlib
-import io
 import itertools
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +21,7 @@ import numpy as np
 from astropy.table import Column, MaskedColumn, Table
 
 from outskirts.core.errors import InputError, require
-from outskirts.io import integrity
+from outskirts.io import hdf5, integrity
 from outskirts.io.atomic import atomic
 from outskirts.io.folder import strict
 from outskirts.io.migrations import FORMAT_VERSION, migrate
@@ -29,6 +29,7 @@ from outskirts.io.migrations import FORMAT_VERSION, migrate
 T = TypeVar("T")
 
 _WIDEST = 256  # bytes of text; padding every row to a longer cell would waste memory
+_LARGE = 2**20  # bytes of an array
 
 _converter = cattrs.Converter(forbid_extra_keys=True)
 for _leaf in (np.ndarray, Table):
@@ -59,14 +60,12 @@ def fingerprint(value: object) -> str:
 
 def write(path: Path, kind: str, value: object) -> None:
     """Store a dataclass of numbers, text, arrays, tables, tuples, dictionaries and dataclasses."""
-    # Built in memory, because HDF5 cannot close a file cleanly once the disk is full.
-    image = io.BytesIO()
-    with h5py.File(image, "w", userblock_size=integrity.HEADER) as file:
-        file.attrs.update(format="outskirts", format_version=FORMAT_VERSION, kind=kind)
-        file["contents"] = json.dumps(_pack(to_plain(value), file, "data"))
-    integrity.seal(image)
     with atomic(path) as partial:
-        partial.write_bytes(image.getbuffer())
+        with hdf5.filling(partial, userblock_size=integrity.HEADER) as file:
+            file.attrs.update(format="outskirts", format_version=FORMAT_VERSION, kind=kind)
+            file["contents"] = json.dumps(_pack(to_plain(value), file, "data"))
+        with partial.open("r+b") as stream:
+            integrity.seal(stream)
 
 
 def kind_of(path: Path) -> str:
@@ -101,7 +100,8 @@ def _opened(path: Path) -> Iterator[h5py.File]:
     try:
         with path.open("rb") as stream:
             integrity.verify(stream)
-        with h5py.File(path) as file:
+        # Given the name, HDF5 would lock the file, which some file systems cannot do.
+        with path.open("rb") as stream, h5py.File(stream) as file:
             require(file.attrs.get("format") == "outskirts", f"Outskirts did not write {path}.")
             version = file.attrs["format_version"]
             require(
@@ -124,10 +124,7 @@ def _pack(node: Any, file: h5py.File, place: str) -> Any:
         return {"$table": columns, "meta": json.dumps(strict(dict(node.meta)), default=str)}
     if isinstance(node, np.ndarray):
         values, ends = _encode(np.asarray(node))
-        packing = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
-        # Millions of measurements are slow to pack, and hardly shrink.
-        slow = values.dtype.kind == "f" and np.isfinite(values).sum() > 10**6
-        file.create_dataset(place, data=values, **({} if values.size <= 1000 or slow else packing))
+        file.create_dataset(place, data=values, **_packing(values))
         link = {"$array": place, "text": node.dtype.kind in "UOT"}
         if ends is not None:
             link |= {"ends": _pack(ends, file, f"{place}.ends"), "type": node.dtype.kind}
@@ -138,6 +135,18 @@ def _pack(node: Any, file: h5py.File, place: str) -> Any:
     if isinstance(node, list | tuple):
         return [_pack(item, file, f"{place}/{i}") for i, item in enumerate(node)]
     return node.item() if isinstance(node, np.generic) else node
+
+
+def _packing(values: np.ndarray) -> dict[str, Any]:
+    """Compression is slow, so a large array has it only if a sample all but vanishes."""
+    if values.size <= 1000:
+        return {}
+    if values.nbytes > _LARGE:
+        starts = np.linspace(0, values.size - 256, 32, dtype=int)
+        sample = b"".join(values.flat[start : start + 256].tobytes() for start in starts)
+        if 10 * len(zlib.compress(sample, 1)) > len(sample):
+            return {}
+    return {"compression": "gzip", "compression_opts": 1, "shuffle": values.nbytes <= _LARGE}
 
 
 def _encode(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
@@ -193,4 +202,5 @@ def _unpack(node: dict[str, Any], file: h5py.File) -> Any:
 
 
 def _unpack_column(mask: np.ndarray | None, **column: Any) -> Column:
+    column["copy"] = False
     return Column(**column) if mask is None else MaskedColumn(mask=mask, **column)

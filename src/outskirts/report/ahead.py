@@ -5,6 +5,7 @@ import signal
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 
 Draw = Callable[[str], dict[str, bytes]]
@@ -19,12 +20,12 @@ def drawing(names: Sequence[str], draw: Draw, within: Path) -> Iterator[Draw]:
     The copy is never waited for: what it has not finished, or has failed at, is drawn here.
     """
     with tempfile.TemporaryDirectory(dir=within) as scratch:
-        child = None
+        parent, child = os.getpid(), None
         with suppress(OSError):  # no memory for a copy
             child = os.fork() if allowed and _is_worthwhile() else None
         if child == 0:
             try:
-                for name in reversed(names):
+                for name in takewhile(lambda _: os.getppid() == parent, reversed(names)):
                     (unfinished := Path(scratch, ".unfinished")).mkdir()
                     for ending, content in draw(name).items():
                         (unfinished / ending).write_bytes(content)

@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -45,6 +45,29 @@ def provenance(settings: object, seed: int | None, data: object) -> Provenance:
     )
 
 
+class Tables(Mapping[str, Table]):
+    """Tables by name. One given as a function is made each time it is asked for, and not kept."""
+
+    def __init__(self, tables: Mapping[str, Table | Callable[[], Table]]) -> None:
+        self._tables = tables
+
+    def __getitem__(self, name: str) -> Table:
+        table = self._tables[name]
+        return table() if callable(table) else table
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def __repr__(self) -> str:
+        return f"<Tables: {', '.join(self)}>"
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Result(ABC):
     """The outcome of one command."""
@@ -62,7 +85,7 @@ class Result(ABC):
         """The command's own part of ``summary.json``."""
 
     @abstractmethod
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> Mapping[str, Table]:
         """Every table by name, the main one first."""
 
     @abstractmethod
@@ -118,12 +141,13 @@ class Result(ABC):
         inspect.signature(self._files).bind(**options)  # a misspelt one stops before any writing
         with folder.staged(Path(out), self.kind, overwrite) as stage:
             store.write(stage / folder.RESULT, self.kind, self)
-            faults = self._export(stage, table_format, options)
+            with style.ONE_AT_A_TIME:
+                faults = self._export(stage, table_format, options)
             if faults and (Path(out) / folder.RESULT).exists():
-                kept = folder.keep_beside(stage, Path(out))
-                _fail(faults, f"The earlier run is untouched, and the new result is {kept}.")
+                _fail(faults, folder.keep_beside(stage, Path(out), self.kind))
         if faults:
-            _fail(faults, f"All else is in {out}.")
+            again = "To export it again with no new run, use outskirts.load_result(...).save(...)."
+            _fail(faults, f"All else is in {out}. {again}")
         return Path(out) / "report.html"
 
     @classmethod
@@ -148,6 +172,9 @@ class Result(ABC):
             with attempt(name), atomic(stage / name) as path:
                 writer(path)
 
+        def table(tables: Mapping[str, Table], name: str, path: Path) -> None:
+            write_table(self._stamped(tables[name]), path)
+
         def figure(name: str) -> dict[str, bytes]:
             return style.export(style.draw(charts[name], self.mock))
 
@@ -158,8 +185,10 @@ class Result(ABC):
         with ahead.drawing(list(charts), figure, stage) as draw:
             write(folder.SUMMARY, lambda path: folder.write_summary(path, self.summary()))
             with attempt("the tables"):
-                for name, table in self.tables().items():
-                    write(f"{name}.{table_format}", partial(write_table, self._stamped(table)))
+                tables = self.tables()
+                for name in tables:
+                    write(f"{name}.{table_format}", partial(table, tables, name))
+                del tables
             with attempt("the other files"):
                 for name, writer in self._files(**options).items():
                     write(name, writer)
@@ -195,13 +224,10 @@ def result_file(path: PathLike) -> Path:
 def _fail(faults: dict[str, Exception], kept: str) -> NoReturn:
     first = next(iter(faults.values()))
     cause = first if isinstance(first, InputError) else f"{type(first).__name__}: {first}."
-    raise InputError(
-        f"Could not write {', '.join(faults)}. {cause} {kept} To export it again with no new run, "
-        "use outskirts.load_result(...).save(...)."
-    ) from first
+    raise InputError(f"Could not write {', '.join(faults)}. {cause} {kept}") from first
 
 
-def _choose(options: dict[str, Any], name: str | None, noun: str) -> Any:
+def _choose(options: Mapping[str, Any], name: str | None, noun: str) -> Any:
     require(options, f"This result has no {noun}.")
     name = next(iter(options)) if name is None else name
     require(name in options, f"There is no {noun} {name!r}. Choose from {', '.join(options)}.")

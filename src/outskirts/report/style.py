@@ -1,6 +1,7 @@
 """One look for every figure: journal sizes, inward ticks and colour-blind-safe colours."""
 
 import io
+import threading
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
@@ -38,6 +39,8 @@ _STYLE: Any = {
     "figure.constrained_layout.use": False,
     "text.usetex": False,
 }
+# Matplotlib's settings and its parser of mathematics, like the filters of warnings, are global.
+ONE_AT_A_TIME = threading.RLock()
 _USERS_AXES: ContextVar[np.ndarray | None] = ContextVar("axes", default=None)
 
 
@@ -81,7 +84,7 @@ def draw(chart: Chart, mock: bool, ax: Any = None, **options: Any) -> Figure:
     """Draw a chart in our style, leaving the user's Matplotlib settings alone, or on their axes."""
     if ax is not None:
         return _draw_on(np.ravel(ax), chart, mock, options)
-    with matplotlib.rc_context(_STYLE):
+    with ONE_AT_A_TIME, matplotlib.rc_context(_STYLE):
         figure = chart.draw(**options)
         if mock:
             figure.suptitle("MOCK DATA", x=0.995, ha="right", fontsize=8, color=COLOURS[1])
@@ -121,7 +124,7 @@ def _legend_within(axes: np.ndarray, *entries: Any, **options: Any) -> Any:
 def export(figure: Figure) -> dict[str, bytes]:
     """The figure as ``png`` and ``pdf``."""
     files = {}
-    with matplotlib.rc_context(_STYLE):
+    with ONE_AT_A_TIME, matplotlib.rc_context(_STYLE):
         if engine := figure.get_layout_engine():  # once, where savefig would draw twice for it
             figure.set_dpi(_STYLE["savefig.dpi"])
             engine.execute(figure)

@@ -14,7 +14,8 @@ import h5py
 from outskirts.core.errors import InputError, require
 from outskirts.core.progress import log
 from outskirts.io.atomic import atomic
-from outskirts.io.folder import check_writable, claimed
+from outskirts.io.folder import check_writable
+from outskirts.io.lock import claimed
 from outskirts.io.hdf5 import created
 from outskirts.simulations.subfind.groups import (
     GROUP_FIELDS,
