@@ -87,7 +87,7 @@ class Executor:
                 yield from (function(task, shared) for task in tasks)
             elif threads:
                 with futures.ThreadPoolExecutor(self.jobs) as pool:
-                    submit = partial(pool.submit, _timed, function, shared)
+                    submit = partial(pool.submit, partial(_timed, function, shared))
                     yield from _spread(submit, tasks, lambda: self.jobs, ordered)
             else:
                 yield from self._on_processes(function, tasks, shared, ordered)

@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -23,9 +23,9 @@ def claimed(lock: Path) -> Iterator[bool]:
     if (path := lock.resolve()) in _HELD.get():
         yield False
         return
-    native = _has_locks(path.parent)
+    held: AbstractContextManager[object]
     try:
-        if native:
+        if _has_locks(path.parent):
             held = filelock.FileLock(path).acquire(blocking=False)
         else:  # whether a job on another node lives shows only in its renewing the lease
             lease = filelock.SoftFileLease(f"{path}-lease", lease_duration=LEASE)
