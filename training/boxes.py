@@ -3,20 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import h5py
 import numpy as np
 
-from outskirts.core.cosmology import Cosmology
 from outskirts.membership.orbits.labels import Orbits
 from outskirts.membership.orbits.pairs import ORBITING
 from outskirts.membership.orbits.turnaround import infall_profile, turnaround_radius
 from outskirts.simulations.catalogue import Catalogue
-from outskirts.simulations.simulation import Simulation
+from outskirts.simulations.nbody import read_box
+from outskirts.simulations.observe import truth
 
-REDSHIFTS = (0.0, 0.25, 0.51, 1.0)
-# Where infalling ends, in R200m, at each redshift. It is part of what the classes mean, so it is
-# the same in every shipped file and every release.
-TURNAROUND = (3.1, 3.5, 3.9, 4.3)
+REDSHIFTS, TURNAROUND = tuple(truth.TURNAROUND), tuple(truth.TURNAROUND.values())
 
 # The simulator's mode and seed for each folder.
 RUNS = {
@@ -39,40 +35,12 @@ class Box:
     turnaround: float
 
 
-def simulation(file: h5py.File) -> Simulation:
-    """What the root attributes of one of a box's files describe."""
-    h, size = float(file.attrs["h"]), float(file.attrs["box_size"])
-    cosmology = Cosmology(h, float(file.attrs["omega_m"]), 0.048206, 0.8228, 0.96)
-    redshift = 1 / float(file.attrs["scale_factor"]) - 1
-    return Simulation(f"{size:g} Mpc/h N-body box", size / h, redshift, cosmology)
-
-
 def load(folder: Path, redshift: float) -> Box:
     """The snapshot at one of `REDSHIFTS`."""
-    with h5py.File(folder / f"z{redshift:.2f}.hdf5") as file:
-        described = simulation(file)
-        h = described.cosmology.h
-        clusters, galaxies, key = (
-            {name: values[:].astype(float) for name, values in file[group].items()}
-            for group in ("clusters", "galaxies", "orbits")
-        )
-    snapshot = Catalogue(
-        described,
-        {
-            "id": np.arange(len(galaxies["position"])),
-            "position": galaxies["position"] / h,
-            "velocity": galaxies["velocity"],
-        },
-        {
-            "id": np.arange(len(clusters["m200m"])),
-            "position": clusters["position"] / h,
-            "velocity": clusters["velocity"],
-            "m200m": clusters["m200m"] / h,
-        },
-    )
+    snapshot, key = read_box(folder / f"z{redshift:.2f}.hdf5")
     passed = np.isfinite(key["first_pericentre"])
     cluster, galaxy = (key[name][passed].astype(np.int64) for name in ("cluster", "galaxy"))
     orbits = Orbits(cluster, galaxy, np.full(len(cluster), ORBITING))
     turnaround = turnaround_radius(infall_profile(snapshot))
     assert turnaround is not None
-    return Box(snapshot, orbits, clusters["m200c"] / h, turnaround)
+    return Box(snapshot, orbits, snapshot.clusters["m200c"], turnaround)

@@ -21,6 +21,7 @@ from outskirts.membership.orbits.turnaround import (
 )
 from outskirts.report import style
 from outskirts.report.page import Chart
+from outskirts.simulations.nbody import simulation as box_simulation
 from outskirts.simulations.subfind.history import host_masses
 from outskirts.simulations.tracks import Tracks
 from training import boxes
@@ -34,7 +35,7 @@ VIEW = {"turnaround": 5.0, "max_radius": 4.0, "max_velocity": 6000.0, "jobs": 1}
 def nbody_tracks(data: Path) -> Tracks:
     """IDs are rows of the snapshot at z = 0."""
     with h5py.File(data / "nbody/tracks.hdf5") as file:
-        simulation = boxes.simulation(file)
+        simulation = box_simulation(file)
         h = simulation.cosmology.h
         return Tracks.from_arrays(
             scale_factor=file["scale_factor"][:],

@@ -26,6 +26,8 @@ from .report.result import Result as Result
 from .runs.compare import compare_runs as compare_runs
 from .runs.demo import run_demo as run_demo
 from .runs.load import load_result as load_result
+from .runs.observe import observe_simulation as observe_simulation
+from .simulations.observe.result import Observation as Observation
 from .simulations.selection import Selection as Selection
 from .simulations.tng.download import download_catalogue as download_catalogue
 from .simulations.tracks import Tracks as Tracks

@@ -96,12 +96,12 @@ def test_stripped_galaxies_have_exact_zeros_and_nothing_is_undefined(universe, a
         assert np.mean(properties[name][x > 5] == 0) < 0.03
 
 
-def test_the_observed_cluster_keeps_its_physical_size_and_velocities(universe):
+def test_the_observed_cluster_keeps_its_comoving_size_and_its_equilibrium(universe):
     today = universe.today
     seen = observe_cluster(universe, np.arange(len(today)))
     rows, centre = seen.galaxies["id"], SkyCoord(seen.ra, seen.dec, unit="deg")
     angle = centre.separation(SkyCoord(seen.galaxies["ra"], seen.galaxies["dec"])).rad
-    distance = FlatLambdaCDM(67.74, 0.3089).angular_diameter_distance(seen.z).value
+    distance = FlatLambdaCDM(67.74, 0.3089).comoving_distance(seen.z).value
     offset = periodic.separation(today.position[rows], today.position[0], universe.box)
     member = today.central[rows] == 0
     assert member.sum() == np.sum(today.central == 0)
@@ -109,6 +109,7 @@ def test_the_observed_cluster_keeps_its_physical_size_and_velocities(universe):
     projected = np.hypot(offset[:, 0], offset[:, 1])
     np.testing.assert_allclose((angle * distance)[member], projected[member], 0.02, 1e-6)
     velocity = 299792.458 * (seen.galaxies["z"] - seen.z) / (1 + seen.z)
-    true = today.velocity[rows, 2] - today.velocity[0, 2] + COSMOLOGY.hubble(seen.z) * offset[:, 2]
-    np.testing.assert_allclose(velocity[member], true[member], atol=5)
+    true = today.velocity[rows, 2] - today.velocity[0, 2]
+    true = true * np.sqrt(1 + seen.z) + COSMOLOGY.hubble(seen.z) * offset[:, 2] / (1 + seen.z)
+    np.testing.assert_allclose(velocity[member], true[member], atol=25)  # the sightlines diverge
     assert 0.6 < seen.m200c / today.m200m[0] < 0.8

@@ -1,26 +1,28 @@
 """Redshift surveys of the mock: of its most massive cluster, and of the box around that."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from astropy import units
-from astropy.coordinates import SkyCoord
 from astropy.table import Table
 
 from outskirts.core import periodic
-from outskirts.core.cosmology import LIGHT
+from outskirts.core.cuts import take
 from outskirts.mock import haloes
 from outskirts.mock.haloes import COSMOLOGY
 from outskirts.mock.universe import Universe
-from outskirts.survey.sky import distance
+from outskirts.simulations.catalogue import Catalogue
+from outskirts.simulations.observe.design import DEC, RA, Design
+from outskirts.simulations.observe.survey import observe
+from outskirts.simulations.simulation import Simulation
 
-RA, DEC, REDSHIFT = 150.0, 2.0, 0.05
-WIDTH = 3.0  # the survey's radius, in R200m
+REDSHIFT = 0.05
+WIDTH = 3.0  # the radius of the cluster's field, in R200m
 DEPTH = 100.0  # Mpc in front of the cluster and behind it, if the box is that deep
-LIGHTEST = 3e13  # M200m of the clusters that a survey lists
 LEAST_SSFR = 1e-13  # per year, for a galaxy that forms no stars
-_DISTANCE = distance(REDSHIFT, COSMOLOGY) * (1 + REDSHIFT)  # comoving Mpc
+
+_CARRIED = ("log_mstar", "colour", "log_ssfr")
+_PER_MPC = float(COSMOLOGY.hubble(REDSHIFT)) / (1 + REDSHIFT)  # km/s
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,56 +67,41 @@ def observe_cluster(universe: Universe, ids: np.ndarray) -> ObservedCluster:
 
     ``ids`` names each galaxy of the universe.
     """
-    m200m, offset = universe.today.m200m[0].astype(float), _offsets(universe)
-    table, angle = _observe(universe, ids, parallel=True)
-    edge = WIDTH * COSMOLOGY.radius(m200m, 0, "200m") * (1 + REDSHIFT) / _DISTANCE
-    table = table[(angle < edge) & (np.abs(offset[:, 2]) < DEPTH)]
-    table.sort("id")
-    return ObservedCluster(table, RA, DEC, REDSHIFT, float(haloes.m200c(np.array(m200m), 1.0)))
+    catalogue = _around_heaviest(universe, ids)
+    radius = WIDTH * catalogue.r200m[0] / (1 + REDSHIFT)
+    design = Design("z", (REDSHIFT, REDSHIFT), radius=radius, max_velocity=DEPTH * _PER_MPC)
+    alone = replace(catalogue, clusters=take(catalogue.clusters, np.arange(1)))
+    seen = observe(alone, replace(design, min_cluster_mass=0, carry=_CARRIED))
+    seen.galaxies.sort("id")
+    mass = 10 ** float(seen.true_clusters["log_m200c"][0])
+    return ObservedCluster(seen.galaxies, RA, DEC, REDSHIFT, mass)
 
 
 def observe_box(universe: Universe, ids: np.ndarray) -> ObservedBox:
-    """The cube around that cluster, with the clusters whose surroundings lie wholly inside it."""
-    table, _ = _observe(universe, ids, parallel=False)
-    room = min(universe.box / 2 * (1 + REDSHIFT), DEPTH) - np.abs(_offsets(universe)).max(axis=1)
-    m200m = universe.today.m200m[: universe.n_clusters].astype(float)
-    whole = room[: len(m200m)] > WIDTH * COSMOLOGY.radius(m200m, 0, "200m")
-    rows = np.flatnonzero(whole & (m200m > LIGHTEST))
-    clusters = table["ra", "dec", "z"][rows]
-    clusters.add_column([f"mock-{row}" for row in rows], name="name", index=0)
-    clusters["truth"] = np.log10(haloes.m200c(m200m[rows], 1.0))
-    table = table[room > 0]
-    table.sort("id")
-    return ObservedBox(table, clusters)
+    """The widest cone that the box holds, with the clusters that lie wholly inside it."""
+    depth = min(universe.box / 2, DEPTH) * _PER_MPC
+    design = Design(z=(REDSHIFT, REDSHIFT), max_velocity=depth, carry=_CARRIED)
+    seen = observe(_around_heaviest(universe, ids), design)
+    clusters = seen.clusters
+    clusters["name"] = [f"mock-{row}" for row in seen.true_clusters["id"]]
+    clusters["truth"] = seen.true_clusters["log_m200c"]
+    seen.galaxies.sort("id")
+    return ObservedBox(seen.galaxies, clusters[np.asarray(seen.true_clusters["whole"])])
 
 
-def _offsets(universe: Universe) -> np.ndarray:
-    """From the first cluster, which keeps its physical size at the redshift where it is put."""
-    position = universe.today.position
-    return periodic.separation(position, position[0], universe.box) * (1 + REDSHIFT)
-
-
-def _observe(universe: Universe, ids: np.ndarray, parallel: bool) -> tuple[Table, np.ndarray]:
-    """Every galaxy, and its angle from the centre. A narrow field has ``parallel`` sight lines."""
-    today = universe.today
-    place = _offsets(universe) + np.array([0, 0, _DISTANCE])
-    east, north, depth = place.T
-    angle = np.arctan2(np.hypot(east, north), depth)
-    sky = SkyCoord(RA, DEC, unit="deg").directional_offset_by(
-        np.arctan2(east, north) * units.rad, angle * units.rad
-    )
-    sight = np.array([0, 0, 1]) if parallel else place / np.linalg.norm(place, axis=1)[:, None]
-    peculiar = np.sum(today.velocity.astype(float) * sight, axis=1) - today.velocity[0, 2]
-    beyond = np.sum(place * sight, axis=1) - _DISTANCE
-    cosmological = REDSHIFT + COSMOLOGY.hubble(REDSHIFT) * beyond / LIGHT
-    stars, light = today.properties["stellar_mass"], today.properties
-    columns = {
-        "id": ids,
-        "ra": sky.ra.deg,
-        "dec": sky.dec.deg,
-        "z": (1 + cosmological) * (1 + peculiar / LIGHT) - 1,
-        "log_mstar": np.log10(stars),
-        "colour": light["mag_g"] - light["mag_r"],
-        "log_ssfr": np.log10(np.maximum(light["sfr"] / stars, LEAST_SSFR)),
+def _around_heaviest(universe: Universe, ids: np.ndarray) -> Catalogue:
+    """The box as an open volume, so that no galaxy is seen twice."""
+    today, rows = universe.today, np.arange(universe.n_clusters)
+    light, m200m = today.properties, today.m200m[rows].astype(float)
+    motion = {
+        "position": periodic.separation(today.position, today.position[0], universe.box),
+        "velocity": today.velocity.astype(float),
     }
-    return Table(columns, units={"ra": "deg", "dec": "deg"}, meta={"mock": True}), angle
+    galaxies = motion | {
+        "id": ids,
+        "log_mstar": np.log10(light["stellar_mass"]),
+        "colour": light["mag_g"] - light["mag_r"],
+        "log_ssfr": np.log10(np.maximum(light["sfr"] / light["stellar_mass"], LEAST_SSFR)),
+    }
+    clusters = take(motion, rows) | {"id": rows, "m200m": m200m, "m200c": haloes.m200c(m200m, 1.0)}
+    return Catalogue(Simulation("the mock", None, 0.0, COSMOLOGY, mock=True), galaxies, clusters)

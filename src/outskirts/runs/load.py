@@ -13,6 +13,7 @@ _RESULTS = {
     "compare": "Comparison",
     "compare-classifiers": "ClassifierComparison",
     "project": "Projection",
+    "observe": "Observation",
     "train": "TrainResult",
     "evaluate": "EvaluateResult",
     "members": "MembersResult",

@@ -134,7 +134,7 @@ def nearest(objects: Columns, others: Columns, box: float | None) -> tuple[np.nd
     if REGION not in objects or REGION not in others:
         return periodic.nearest(here, there, box)
     distance, row = np.full(len(here), np.inf), np.full(len(here), -1)
-    mine, theirs = _rows_by_region(objects), _rows_by_region(others)
+    mine, theirs = rows_by_region(objects), rows_by_region(others)
     for region in mine.keys() & theirs.keys():
         rows, candidates = mine[region], theirs[region]
         distance[rows], found = periodic.nearest(here[rows], there[candidates], box)
@@ -142,7 +142,7 @@ def nearest(objects: Columns, others: Columns, box: float | None) -> tuple[np.nd
     return distance, row
 
 
-def _rows_by_region(columns: Columns) -> dict[object, np.ndarray]:
+def rows_by_region(columns: Columns) -> dict[object, np.ndarray]:
     order = np.argsort(columns[REGION], kind="stable")
     names, starts = np.unique(columns[REGION][order], return_index=True)
     return dict(zip(names.tolist(), np.split(order, starts)[1:], strict=True))

@@ -1,6 +1,6 @@
 """Suites and zooms: catalogues made of separate volumes, whose coordinates overlap."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, Cut, apply_cuts, concatenate, take
 from outskirts.core.errors import require
 from outskirts.core.haloes import using
-from outskirts.simulations.catalogue import REGION, Catalogue
+from outskirts.simulations.catalogue import REGION, Catalogue, rows_by_region
 
 _MOST_NESTED = 0.2  # subhaloes, if they are listed too, hold about a tenth
 _NAME_REGIONS = (
@@ -51,6 +51,17 @@ def join_regions(parts: Mapping[str, Catalogue]) -> Catalogue:
         tuple(dict.fromkeys(caution for part in every for caution in part.cautions)),
     )
     return keep_matchable(joined)
+
+
+def each_region(catalogue: Catalogue) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The rows of the galaxies and of the clusters in each separate volume that has clusters."""
+    galaxies, clusters = catalogue.galaxies, catalogue.clusters
+    if REGION not in galaxies or REGION not in clusters:
+        yield np.arange(len(galaxies["id"])), np.arange(len(clusters["id"]))
+        return
+    own = rows_by_region(galaxies)
+    for region, rows in rows_by_region(clusters).items():
+        yield own.get(region, rows[:0]), rows
 
 
 def keep_matchable(catalogue: Catalogue) -> Catalogue:

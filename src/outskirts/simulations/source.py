@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from outskirts.core.cuts import Columns, apply_cuts, take
 from outskirts.core.errors import InputError, require
 from outskirts.core.quantities import value_of
 from outskirts.io.folder import PathLike
+from outskirts.simulations import nbody
 from outskirts.simulations.catalogue import HOST_SNAPSHOTS, Catalogue
 from outskirts.simulations.consistent_trees import files as consistent_trees
 from outskirts.simulations.consistent_trees import tracks as consistent_tracks
@@ -34,12 +36,18 @@ _FARID = np.array([1e14, 3e11])  # Msun/h: the least M200m and peak mass of Fari
 class Source:
     """A simulation on disk or in memory. A reader overrides what its format can give."""
 
+    has_catalogue = True  # whether `read` gives one
+
     def read(self, selection: Selection, own: Names = (), own_haloes: Names = ()) -> Catalogue:
         """The catalogue after the cuts, with those of the named columns that it has."""
         raise InputError(
             "Merger trees alone lack the galaxies' properties. Give a Subfind catalogue, or a TOML "
             "description of tables."
         )
+
+    def known_orbits(self) -> Columns | None:
+        """Orbits that come already traced, as `nbody.read_box` describes them."""
+        return None
 
     def why_no_trees(self) -> str | None:
         """``None`` if there are merger trees to read."""
@@ -77,6 +85,23 @@ class _Described(Source):
 
     def why_no_trees(self) -> str:
         return "plain tables have no merger trees"
+
+
+@dataclass(frozen=True)
+class _Box(Source):
+    whole: Catalogue
+    orbits: Columns
+
+    def read(self, selection: Selection, own: Names = (), own_haloes: Names = ()) -> Catalogue:
+        selection.galaxy_tests(self.whole.galaxies)  # which refuses cuts on what it lacks
+        keep, cuts = apply_cuts("haloes", selection.halo_tests(self.whole.clusters))
+        return replace(self.whole, clusters=take(self.whole.clusters, keep), cuts=cuts)
+
+    def known_orbits(self) -> Columns:
+        return self.orbits
+
+    def why_no_trees(self) -> str:
+        return "this box holds only the orbits that were traced in it"
 
 
 @dataclass(frozen=True)
@@ -131,6 +156,7 @@ class _Subfind(Source):
 
 @dataclass(frozen=True)
 class _ConsistentTrees(Source):
+    has_catalogue = False
     files: list[Path]
     moment: Moment
     universemachine: Path | None
@@ -146,6 +172,7 @@ class _ConsistentTrees(Source):
 
 @dataclass(frozen=True)
 class _InMemory(Source):
+    has_catalogue = False
     tracks: Tracks
 
     def open_trees(self, selection: Selection, jobs: int = 1) -> Tracks:
@@ -174,9 +201,12 @@ def locate(
     universemachine: PathLike | None = None,
     *,
     redshift: float | None = None,
-    for_orbits: bool = False,
+    for_orbits: bool | None = False,
 ) -> Source:
-    """Choose the reader. Where a folder holds several formats, ``for_orbits`` takes the trees."""
+    """Choose the reader. Where a folder holds several formats, ``for_orbits`` takes the trees.
+
+    With ``None`` it takes a catalogue if there is one, and otherwise the trees.
+    """
     moment = Moment(snapshot, redshift)
     if isinstance(source, Tracks):
         require(moment == Moment() and not (trees or universemachine), _ONLY_FROM_FILES)
@@ -189,8 +219,9 @@ def locate(
         "Give a simulation's folder or files, Tracks.from_arrays(...), a TOML description, or the "
         'same as a dictionary. Tables in memory go into that, as {"galaxies": {"table": ...}}.',
     )
-    parts = [each if isinstance(each, Mapping) else _path(each, for_orbits) for each in given]
-    if for_orbits and all(isinstance(part, Path) and _is_consistent_trees(part) for part in parts):
+    parts = [each if isinstance(each, Mapping) else _path(each, bool(for_orbits)) for each in given]
+    only_trees = (isinstance(part, Path) and _is_consistent_trees(part) for part in parts)
+    if for_orbits is not False and all(only_trees):
         require(not trees, "`trees` names SubLink trees, and these are Consistent-Trees.")
         files = [f for path in map(Path, given) for f in consistent_trees.find_files(path)]
         return _ConsistentTrees(files, moment, Path(universemachine) if universemachine else None)
@@ -216,6 +247,8 @@ def locate(
             "A description has one snapshot and no trees. Leave out `snapshot` and `trees`.",
         )
         return _Described(part)
+    if box := nbody.find_box(part, moment):
+        return _Box(*nbody.read_box(box))
     require(
         not part.name.startswith("tree_extended"),
         "SubLink trees need their group catalogue. Name the run's folder alone, and the trees' "

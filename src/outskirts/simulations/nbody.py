@@ -1,0 +1,66 @@
+"""A gravity-only box with its orbits already traced, as `training.simulator` writes it."""
+
+import re
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from outskirts.core.cosmology import Cosmology
+from outskirts.core.cuts import Columns
+from outskirts.core.errors import require
+from outskirts.io.hdf5 import opened
+from outskirts.simulations.catalogue import Catalogue
+from outskirts.simulations.selection import Moment
+from outskirts.simulations.simulation import Simulation
+
+_NAME = re.compile(r"z(\d+\.\d+)\.hdf5")
+_OVER_H = ("position", "m200m", "m200c")
+_MDPL2 = (0.048206, 0.8228, 0.96)  # omega_b, sigma8 and n_s, which the files do not state
+
+
+def find_box(path: Path, moment: Moment) -> Path | None:
+    """The snapshot asked for, if this is such a box's folder or one of its files."""
+    named = {file: _NAME.fullmatch(file.name) for file in path.glob("z*.hdf5")}
+    by_time = sorted((1 / (1 + float(name[1])), file) for file, name in named.items() if name)
+    if by_time:
+        times = {number: a for number, (a, _) in enumerate(by_time)}
+        path, moment = by_time[moment.require_snapshot(times)][1], Moment()
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return None
+    with opened(path) as file:
+        if "galaxies/position" not in file or "clusters/m200m" not in file:
+            return None
+    require(moment == Moment(), f"{path} is one snapshot. To choose another, name its folder.")
+    return path
+
+
+def simulation(file: h5py.File) -> Simulation:
+    """What the root attributes of one of a box's files describe."""
+    h, size = float(file.attrs["h"]), float(file.attrs["box_size"])
+    cosmology = Cosmology(h, float(file.attrs["omega_m"]), *_MDPL2)
+    redshift = 1 / float(np.ravel(file.attrs["scale_factor"])[-1]) - 1
+    return Simulation(f"{size:g} Mpc/h N-body box", size / h, redshift, cosmology)
+
+
+def read_box(path: Path) -> tuple[Catalogue, Columns]:
+    """One snapshot whole, in which IDs are row numbers, and its orbits.
+
+    Those have the rows ``cluster`` and ``galaxy``, and the lookback times in Gyr of
+    ``first_pericentre`` and ``first_inside_r200m``. NaN, or no row, means never.
+    """
+    with opened(path) as file:
+        require("orbits" in file, f"{path} is not one snapshot. Name the box's folder.")
+        described = simulation(file)
+        orbits = {name: values[:] for name, values in file["orbits"].items()}
+        galaxies, clusters = (
+            {"id": np.arange(len(group["position"]))}
+            | {
+                name: group[name][:].astype(float) / (described.cosmology.h if over_h else 1)
+                for name in (*_OVER_H, "velocity")
+                if name in group
+                for over_h in [name in _OVER_H]
+            }
+            for group in (file["galaxies"], file["clusters"])
+        )
+    return Catalogue(described, galaxies, clusters), orbits

@@ -1,0 +1,1 @@
+"""The one place where a simulation is put on the sky."""

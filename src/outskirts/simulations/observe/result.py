@@ -1,0 +1,107 @@
+"""The result of `observe`: a mock survey, and the truth about it."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+from numpy.typing import ArrayLike
+
+from outskirts.core.cuts import Columns, Cut
+from outskirts.core.errors import require
+from outskirts.core.rows import rows_of
+from outskirts.report.page import Page
+from outskirts.report.result import Result
+from outskirts.simulations.observe import view
+from outskirts.simulations.observe.report import observation_page
+from outskirts.simulations.observe.truth import CLASSES
+from outskirts.simulations.simulation import Simulation
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Observation(Result):
+    """A simulation as a redshift survey.
+
+    Attributes
+    ----------
+    galaxies, clusters : astropy.table.Table
+        What an observer would have, ready for `find_members`.
+    true_clusters, true_galaxies : astropy.table.Table
+        The truth about each, row for row.
+    true_pairs : astropy.table.Table
+        Each galaxy within 5 R200m of a listed cluster, with its 3D radius and any orbit class.
+    z_limits, area
+        The survey's limits in redshift, and its area in square degrees.
+    """
+
+    kind = "observe"
+    simulation: Simulation
+    galaxies: Table
+    true_clusters: Table
+    true_galaxies: Table
+    true_pairs: Table
+    z_limits: tuple[float, float]
+    area: float
+    cuts: tuple[Cut, ...]
+    notes: tuple[str, ...]
+    cautions: tuple[str, ...]
+
+    @property
+    def mock(self) -> bool:
+        return True
+
+    @property
+    def clusters(self) -> Table:
+        return self.true_clusters["name", "ra", "dec", "z"]
+
+    @property
+    def has_orbits(self) -> bool:
+        return "class" in self.true_pairs.colnames
+
+    def truth_of(self, cluster: ArrayLike, input_row: ArrayLike) -> Columns:
+        """The truth about any pairs, given the clusters' names and the galaxies' rows.
+
+        ``r3d`` is in the true R200m. ``class`` is 0 for orbiting, 1 for infalling, 2 for background
+        and -1 if it is not known. ``infall_time`` is in Gyr, and NaN for never or not known.
+        """
+        clusters, pairs = self.true_clusters, self.true_pairs
+        names, galaxy = np.asarray(clusters["name"]), np.asarray(input_row, np.int64)
+        row = rows_of(np.broadcast_to(np.asarray(cluster, str), galaxy.shape), names)
+        require(np.all(row >= 0), "Some of these clusters are not in the survey's list.")
+        here = {name: np.asarray(self.galaxies[name])[galaxy] for name in ("ra", "dec")}
+        here["distance"] = np.asarray(self.true_galaxies["distance"])[galaxy]
+        there = {name: np.asarray(clusters[name]) for name in here}
+        z = view.redshift_at(there["distance"], self.simulation.cosmology)
+        apart = np.linalg.norm(view.places(here) - view.places(there)[row], axis=1)
+        found = {"r3d": apart / (np.asarray(clusters["r200m"]) * (1 + z))[row]}
+        found |= {"class": np.full(len(row), -1), "infall_time": np.full(len(row), np.nan)}
+        if not self.has_orbits:
+            return found
+        keys = rows_of(np.asarray(pairs["cluster"]), names) << 32 | np.asarray(pairs["input_row"])
+        pair = rows_of(row << 32 | galaxy, keys)
+        codes = rows_of(np.asarray(pairs["class"]), np.array(CLASSES))
+        found["class"] = np.append(codes, CLASSES.index("background"))[pair]
+        if "infall_time" in pairs.colnames:
+            found["infall_time"] = np.append(np.asarray(pairs["infall_time"]), np.nan)[pair]
+        return found
+
+    def tables(self) -> dict[str, Table]:
+        names = "galaxies", "clusters", "true_clusters", "true_galaxies", "true_pairs"
+        return {name: getattr(self, name) for name in names}
+
+    def page(self) -> Page:
+        return observation_page(self)
+
+    def _numbers(self) -> dict[str, Any]:
+        return {
+            "simulation": asdict(self.simulation),
+            "n_galaxies": len(self.galaxies),
+            "n_clusters": len(self.true_clusters),
+            "n_haloes": len(np.unique(self.true_clusters["box_x", "box_y", "box_z"].as_array())),
+            "z_limits": self.z_limits,
+            "area": self.area,
+            "has_orbits": self.has_orbits,
+            "cuts": [asdict(cut) for cut in self.cuts],
+            "notes": self.notes,
+            "cautions": self.cautions,
+        }

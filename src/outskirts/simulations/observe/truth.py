@@ -1,0 +1,122 @@
+"""What a simulation knows and an observer does not: hosts, masses and 3D radii."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import chain
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from outskirts.core.cuts import Columns, take
+from outskirts.core.errors import require
+from outskirts.core.haloes import convert_mass
+from outskirts.simulations.catalogue import Catalogue
+from outskirts.simulations.observe import view
+from outskirts.simulations.regions import each_region
+
+REACH = 5.0  # R200m: true pairs are listed out to here
+CLASSES = ("orbiting", "infalling", "background")
+# Where infalling ends, in R200m, at each redshift. It is part of what the classes mean, so it is
+# the same in every shipped file and every release.
+TURNAROUND = {0.0: 3.1, 0.25: 3.5, 0.51: 3.9, 1.0: 4.3}
+
+# From the IDs of clusters and of galaxies: ``class``, an index into `CLASSES` or -1 if the orbit
+# cannot be traced, and perhaps ``infall_time`` in Gyr.
+Labeller = Callable[[np.ndarray, np.ndarray], Columns]
+
+_CENTRAL = 0.1  # R200m: the nearest galaxy is the central if it is this near
+
+
+def turnaround(z: float) -> float:
+    return float(np.interp(z, list(TURNAROUND), list(TURNAROUND.values())))
+
+
+def inside(catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of each halo and each galaxy within its R200m."""
+    found = [np.zeros((2, 0), int)]
+    for galaxies, clusters in each_region(catalogue):
+        if len(galaxies):
+            part = Catalogue(
+                catalogue.simulation,
+                {name: catalogue.galaxies[name][galaxies] for name in ("id", "position")},
+                take(catalogue.clusters, clusters),
+            )
+            cluster, galaxy = part.neighbours(1.0)
+            found.append(np.stack([clusters[cluster], galaxies[galaxy]]))
+    cluster, galaxy = np.hstack(found)
+    return cluster, galaxy
+
+
+def hosts(catalogue: Catalogue, cluster: np.ndarray, galaxy: np.ndarray) -> Columns:
+    """From the pairs `inside`, each galaxy's ``host`` (a row, or -1), ``r3d`` and ``is_central``.
+
+    Of several hosts it takes the one that it is deepest in.
+    """
+    count, r = len(catalogue.galaxies["id"]), catalogue.distance(cluster, galaxy)
+    order = np.argsort(r, kind="stable")
+    own = order[np.unique(galaxy[order], return_index=True)[1]]
+    nearest = order[np.unique(cluster[order], return_index=True)[1]]
+    host, r3d, central = np.full(count, -1), np.full(count, np.nan), np.zeros(count, bool)
+    host[galaxy[own]], r3d[galaxy[own]] = cluster[own], r[own]
+    central[galaxy[nearest[r[nearest] < _CENTRAL]]] = True
+    return {"host": host, "r3d": r3d, "is_central": central}
+
+
+def completed(
+    catalogue: Catalogue, cluster: np.ndarray, galaxy: np.ndarray
+) -> tuple[Catalogue, list[str]]:
+    """With every halo's M200c and velocity, given the pairs `inside`; and what was derived."""
+    haloes, simulation, notes = dict(catalogue.clusters), catalogue.simulation, []
+    count = len(haloes["id"])
+    known = haloes.get("m200c", np.zeros(count)) > 0
+    if not known.all():
+        z, cosmology = simulation.redshift, simulation.cosmology
+        derived = convert_mass(haloes["m200m"], z, cosmology, "200m", "200c")
+        haloes["m200c"] = np.where(known, haloes.get("m200c", 0), derived)
+        notes.append(
+            f"The M200c of {np.sum(~known):,} haloes is derived from M200m, for NFW haloes with "
+            "Diemer & Joyce 2019 concentrations."
+        )
+    known = np.isfinite(haloes.get("velocity", np.full((count, 3), np.nan))).all(axis=1)
+    if not known.all():
+        total = np.zeros((count, 3))
+        np.add.at(total, cluster, catalogue.galaxies["velocity"][galaxy])
+        mean = total / np.maximum(np.bincount(cluster, minlength=count), 1)[:, None]
+        haloes["velocity"] = np.where(known[:, None], haloes.get("velocity", 0), mean)
+        notes.append(f"The velocity of {np.sum(~known):,} haloes is the mean of their galaxies'.")
+    require(count, "The simulation has no halo above that mass. Lower `min_cluster_mass`.")
+    return replace(catalogue, clusters=haloes), notes
+
+
+def masses(catalogue: Catalogue, row: np.ndarray, distance: np.ndarray) -> Columns:
+    """The true masses and physical radii of these haloes, when seen from these distances.
+
+    M200c refers to the critical density of the time, so it is carried from the snapshot's along
+    the power law that joins each halo's own two masses.
+    """
+    cosmology, own = catalogue.simulation.cosmology, catalogue.simulation.redshift
+    z = view.redshift_at(distance, cosmology)
+    m200m, m200c = (catalogue.clusters[name][row].astype(float) for name in ("m200m", "m200c"))
+    now, then = (
+        np.log(cosmology.density(t, "200c") / cosmology.density(t, "200m")) for t in (z, own)
+    )
+    m200c = m200m * (m200c / m200m) ** (now / then if then > 1e-6 else 1)
+    return {
+        "log_m200c": np.log10(m200c),
+        "log_m200m": np.log10(m200m),
+        "r200c": cosmology.radius(m200c, z, "200c"),
+        "r200m": cosmology.radius(m200m, z, "200m"),
+    }
+
+
+def pairs(catalogue: Catalogue, galaxies: Columns, clusters: Columns) -> Columns:
+    """Of objects on the sky, the rows ``cluster`` and ``galaxy`` within `REACH`, and ``r3d``."""
+    r200m = catalogue.r200m[clusters["row"]] / catalogue.simulation.scale_factor
+    place, centre = view.places(galaxies), view.places(clusters)
+    tree = KDTree(place, balanced_tree=False, compact_nodes=False)
+    found = tree.query_ball_point(centre, REACH * r200m, return_sorted=True)
+    cluster = np.repeat(np.arange(len(found)), list(map(len, found)))
+    galaxy = np.fromiter(chain.from_iterable(found), np.int64)
+    r3d = np.linalg.norm(place[galaxy] - centre[cluster], axis=1) / r200m[cluster]
+    own = galaxies["field"][galaxy] == clusters["field"][cluster]
+    return take({"cluster": cluster, "galaxy": galaxy, "r3d": r3d}, own)
