@@ -7,7 +7,7 @@ import numpy as np
 
 from outskirts.clusters.checks.sigma import Sigma, clipped, dispersion
 from outskirts.core.cosmology import Cosmology
-from outskirts.field_network.fit import Fit, Neighbour
+from outskirts.field_network.fit import INTERVAL, Fit, Neighbour, mass_quantiles
 from outskirts.survey.field import Field
 
 REACH = 5.0  # R200m: how far out galaxies are classified
@@ -68,8 +68,10 @@ class Cluster:
         return dispersion(self.core)
 
     def disagrees_with(self, log_m200c: float, error: float) -> bool:
-        """Whether a fitted mass is over two standard deviations from this other estimate."""
-        low, median, high = self.fit.log_m200c
+        """Whether the kinematic mass is over two standard deviations from this other estimate."""
+        if self.fit.posterior is None:
+            return False
+        low, median, high = mass_quantiles(self.fit.posterior, INTERVAL)
         apart = abs(log_m200c - median) > 2 * np.hypot((high - low) / 2, error)
         return bool(apart and not self.mass_given)
 

@@ -32,6 +32,7 @@ class Fitted:
     target: Target
     fit: Fit
     problem: str = ""
+    duplicate_of: str = ""
 
     def flagged(self, *flags: str) -> "Fitted":
         return replace(self, fit=replace(self.fit, flags=self.fit.flags + flags)) if flags else self

@@ -34,6 +34,7 @@ _PLACE = {
 _NETWORK = {
     **{f"p_{name}": Heading(f"Probability of being {name}") for name in CLASSES},
     "p_backsplash": Heading("Probability of being a backsplash galaxy"),
+    "other_host": Heading("Another cluster or group that it probably lies in", missing=-1),
     "r3d": Heading("Median of the 3D radius over R200m"),
     **{f"r3d{suffix}": Heading(text) for suffix, text in _PERCENTILES.items()},
     "infall_time": Heading("Median time since first entering R200m, if it has", "Gyr"),
@@ -49,9 +50,17 @@ def measured(analyses: Sequence[Analysis], subclasses: Iterable[str]) -> dict[st
 
 
 def galaxy_table(
-    survey: Survey, clusters: Table, pairs: Columns, run: Run, input_rows: np.ndarray | None
+    survey: Survey,
+    clusters: Table,
+    pairs: Columns,
+    run: Run,
+    input_rows: np.ndarray | None,
+    hosts: np.ndarray,
 ) -> Table:
-    """A row for each pair; around a single cluster, for every row of the survey."""
+    """A row for each pair; around a single cluster, for every row of the survey.
+
+    ``hosts`` are the names of all clusters, listed or not.
+    """
     headings = _headings(pairs, run.card)
     added = {name: pairs[name] for name in ("row", "cluster", *headings) if name in pairs}
     if run.single and len(pairs["row"]) < len(survey.table):
@@ -71,12 +80,14 @@ def galaxy_table(
         "outskirts_dec": survey.dec[rows],
         "outskirts_class": np.array([*CLASSES, ""])[likeliest],
     }
+    if "other_host" in added:
+        added["other_host"] = np.append(hosts, "")[added["other_host"]]
     return joined(survey.table[rows], added, headings)
 
 
 def joined(table: Table, added: Columns, headings: Mapping[str, Heading]) -> Table:
     """The user's table with our columns after theirs."""
-    for name, new in _renamed(table, headings).items():
+    for name, new in renamed(table, headings).items():
         table.rename_column(name, new)
     for name, heading in headings.items():
         table.add_column(column(added[name], name, heading), copy=False)
@@ -86,7 +97,7 @@ def joined(table: Table, added: Columns, headings: Mapping[str, Heading]) -> Tab
 def rename_notes(given: Table, pairs: Columns, card: Card | None) -> list[str]:
     return [
         f"The input's column {name!r} is now {new!r}, since the output has its own."
-        for name, new in _renamed(given, _headings(pairs, card)).items()
+        for name, new in renamed(given, _headings(pairs, card)).items()
     ]
 
 
@@ -113,15 +124,15 @@ def _headings(pairs: Columns, card: Card | None) -> dict[str, Heading]:
     return _PLACE | {name: heading for name, heading in known.items() if name in pairs}
 
 
-def _renamed(given: Table, headings: Iterable[str]) -> dict[str, str]:
+def renamed(given: Table, headings: Iterable[str]) -> dict[str, str]:
     """An earlier run's refined probabilities would pass for ours, and so are renamed too."""
-    ours, renamed = {name.lower() for name in headings}, {}
+    ours, new = {name.lower() for name in headings}, {}
     for name in given.colnames:
         if name.lower() in ours or name.startswith(_REFINED):
-            renamed[name] = f"input_{name}"
-            while renamed[name] in given.colnames:
-                renamed[name] = f"input_{renamed[name]}"
-    return renamed
+            new[name] = f"input_{name}"
+            while new[name] in given.colnames:
+                new[name] = f"input_{new[name]}"
+    return new
 
 
 def _raised(survey: Survey, clusters: Table, pairs: Columns, single: bool) -> dict[str, np.ndarray]:
@@ -134,7 +145,9 @@ def _raised(survey: Survey, clusters: Table, pairs: Columns, single: bool) -> di
     reason = "beyond_radius" if np.isfinite(clusters["log_m200c"][0]) else "no_cluster"
     used = survey.used
     ours = {reason: far & used, "missing_value": missing & used}
-    return survey.unused | {flag: rows | survey.unused.get(flag, False) for flag, rows in ours.items()}
+    return survey.unused | {
+        flag: rows | survey.unused.get(flag, False) for flag, rows in ours.items()
+    }
 
 
 def _every_row(

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from outskirts.clusters.calibrating import calibrate
 from outskirts.clusters.fitting import Fitted, fit_clusters
 from outskirts.clusters.record import NETWORK
 from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
 from outskirts.clusters.setup import Setup, cosmology_of
-from outskirts.clusters.stages import from_fits
+from outskirts.clusters.stages import Origin, complete
 from outskirts.clusters.targets import read_targets
+from outskirts.core.errors import require
 from outskirts.core.sphere import angles, directions
 from outskirts.core.workers import Executor
 from outskirts.field_network.network import FieldNetwork
@@ -38,6 +40,9 @@ def find_members(
     m500c: Any = None,
     mass_error: Any = None,
     clusters: TableSource | None = None,
+    list_columns: Mapping[str, str] | None = None,
+    richness: bool = False,
+    randoms: TableSource | None = None,
     recentre: bool = False,
     caustic: bool | None = None,
     model: ModelSource = NETWORK,
@@ -52,6 +57,7 @@ def find_members(
     omega_m: float | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> MembersResult:
     """Fit clusters' redshifts, dispersions and masses, and classify the galaxies around them.
 
@@ -77,6 +83,12 @@ def find_members(
     clusters : path, Table or DataFrame
         Many clusters: ``name``, ``ra``, ``dec``, and optionally ``z``, a mass such as ``m500c`` in
         Msun, and its error in dex, such as ``log_m500c_error``. Neighbours share their galaxies.
+    list_columns : dict, optional
+        What ``columns`` is for the galaxies, for the list.
+    richness : bool
+        For a list in one even survey: weigh the clusters by their counts as well as their motions.
+    randoms : path, Table or DataFrame, optional
+        Random points with the survey's footprint. Without them it comes from the galaxies.
     recentre : bool
         Measure from the centre that the galaxies suggest, instead of the given one.
     caustic : bool, optional
@@ -103,6 +115,8 @@ def find_members(
         Of the shuffling and resampling behind p-values and errors. The fit is not random.
     jobs : int, optional
         Cores to use for a list of clusters; all by default.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers to use instead.
 
     Returns
     -------
@@ -120,20 +134,25 @@ def find_members(
     >>> print(f"{result.clusters['z'][0]:.2f}, {result.clusters['log_m200c'][0]:.0f}")
     0.05, 14
     """
-    setup = Setup(
-        FieldNetwork.load(network), cosmology_of(cosmology, h0, omega_m), Executor(jobs), seed
-    )
+    cosmology = cosmology_of(cosmology, h0, omega_m)
+    setup = Setup(FieldNetwork.load(network), cosmology, Executor(jobs, scheduler), seed)
     place = {"ra": ra, "dec": dec, "centre": centre, "z": z, "name": name}
     mass = {"m200c": m200c, "m200m": m200m, "m500c": m500c, "mass_error": mass_error}
-    targets, notes = read_targets(clusters, place | mass)
+    targets, own, notes = read_targets(clusters, list_columns, place | mass)
     centres, single = [(target.ra, target.dec) for target in targets], clusters is None
-    survey = Survey.read(galaxies, columns=columns, where=where, centres=centres)
+    require(not (richness and single), "`richness=True` needs a list of `clusters`, or use find.")
+    survey = Survey.read(galaxies, columns=columns, where=where, randoms=randoms, centres=centres)
     request = Request.read(survey, single, model, caustic, properties, stellar_mass, mass_bins)
     with setup.executor:
         fitted = fit_clusters(survey, targets, setup, recentre)
+        calibrated = calibrate(survey, fitted, len(targets), richness, cosmology)
         notes = (*(_far_off(survey, fitted[0]) if single else ()), *notes, *_notes(fitted))
-        settings = {"recentre": recentre, "cluster": targets[0] if single else None}
-        return from_fits(survey, fitted, request, setup, settings, notes)
+        settings = {
+            "recentre": recentre,
+            "richness": richness,
+            "cluster": targets[0] if single else None,
+        }
+        return complete(survey, calibrated, Origin(settings, notes, own), request, setup)
 
 
 def _far_off(survey: Survey, one: Fitted) -> list[str]:

@@ -45,6 +45,7 @@ class _Task:
 def place_galaxies(
     survey: Survey,
     fitted: Sequence[Fitted],
+    listed: int,
     near: Sequence[tuple[Neighbour, ...]],
     request: Request,
     setup: Setup,
@@ -77,7 +78,10 @@ def place_galaxies(
     pairs["own"] = pairs["own"] * (1 - taken)
 
     fitted = list(fitted)
-    for i in measured:
+    if listed < len(fitted):  # unlisted neighbours have a flag of their own
+        ours = slice(span(pairs, listed).start)
+        taken = share(pairs["row"][ours], classes[ours])[1]
+    for i in (i for i in measured if i < listed):
         rows = span(pairs, i)
         raised = {
             "overlap": overlaps(classes[rows], taken[rows]),

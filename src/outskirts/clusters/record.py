@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from outskirts.clusters.richness.relation import Relation
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Cut
 from outskirts.field_network.fit import LOG_MASSES, Fit
@@ -24,6 +25,8 @@ class Run:
     """What went into a run. ``cuts`` count the input rows that got no probabilities, by reason.
 
     ``card`` is that of the class model, or ``None`` where the classes are the ``network``'s.
+    ``found`` says that the clusters are the finder's. ``relation`` is that of mass to counts, and
+    ``no_richness`` the reason why there is none, if one was asked for.
     """
 
     source: str
@@ -37,6 +40,9 @@ class Run:
     notes: tuple[str, ...]
     single: bool
     mock: bool
+    found: bool = False
+    relation: Relation | None = None
+    no_richness: str = ""
 
     @property
     def model(self) -> dict[str, str | None]:

@@ -14,6 +14,7 @@ from outskirts.clusters.analysis import Portrait
 from outskirts.clusters.checks.registry import FLAGS
 from outskirts.clusters.cluster import Cluster, near_velocity
 from outskirts.clusters.cluster_table import as_fitted
+from outskirts.clusters.environment import Environment
 from outskirts.clusters.exports.files import run_files
 from outskirts.clusters.exports.handoff import Handoff
 from outskirts.clusters.galaxy_table import galaxy_table
@@ -23,7 +24,8 @@ from outskirts.clusters.placing import stored_shells
 from outskirts.clusters.populations.by_class import Populations
 from outskirts.clusters.populations.places import RADII
 from outskirts.clusters.record import Masses, Run
-from outskirts.clusters.report import page
+from outskirts.clusters.report import many, one, page
+from outskirts.clusters.unlisted import with_neighbours
 from outskirts.core.cuts import Columns, take
 from outskirts.core.errors import InputError, require
 from outskirts.field_network.fit import APERTURE, Neighbour
@@ -31,10 +33,11 @@ from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.placement import place_fields
 from outskirts.io import store
 from outskirts.report.page import Page
-from outskirts.report.result import Result
+from outskirts.report.result import Result, Tables
 from outskirts.survey.survey import Survey
 
 _OF_ONE = ("mass", "caustic", "mass_profile", "substructure")  # figures
+_NO_COUNTS = "it rests on the masses from counts, which were switched off"
 _NO_DISPERSION = "Too few galaxies, or redshift errors too large, for a dispersion or a test."
 
 
@@ -51,6 +54,8 @@ class MembersResult(Result):
         For one cluster, every input row; for a list, a row for each galaxy near each cluster.
     clusters : Table
         A row for each cluster. Masses are in Msun, radii in physical Mpc and velocities in km/s.
+    environment : Table
+        A row for each input row, with its ``host`` and what it is ``infalling_to``.
     run : Run
         The cosmology, any class model's card, the columns that were read and the rows left out.
     populations : tuple of Populations
@@ -66,6 +71,8 @@ class MembersResult(Result):
     run: Run
     findings: dict[str, Table] = field(default_factory=dict)
     populations: tuple[Populations, ...] = ()
+    hosts: Environment | None = None
+    of_survey: dict[str, Table] = field(default_factory=dict)
     # Where the catalogue is only a part of the survey: each row's place in the input, and the
     # clusters of the list that lay near this one.
     input_rows: np.ndarray | None = None
@@ -78,7 +85,19 @@ class MembersResult(Result):
 
     @cached_property
     def galaxies(self) -> Table:
-        return galaxy_table(self.catalogue, self.clusters, self.pairs, self.run, self.input_rows)
+        return self.rows(slice(None))
+
+    @property
+    def environment(self) -> Table:
+        if self.hosts is None or self.survey is None:
+            raise InputError("Only a whole run of find or members, from 3.0 on, has environments.")
+        return self.hosts.table(self.survey)
+
+    def rows(self, which: np.ndarray | slice) -> Table:
+        """These rows of a list's ``galaxies``, without the cost of the whole table."""
+        hosts = self.hosts.names if self.hosts else np.zeros(0, str)
+        seen = self.catalogue, self.clusters, take(self.pairs, which)
+        return galaxy_table(*seen, self.run, self.input_rows, hosts)
 
     @cached_property
     def shells(self) -> np.ndarray:
@@ -87,8 +106,8 @@ class MembersResult(Result):
             return self.pairs["shells"]
         shells = np.full((len(self.pairs["row"]), len(RADII)), np.nan, np.float16)
         for name in self.clusters["name"][np.isfinite(self.clusters["log_m200c"])]:
-            one, network = self.cluster(name), FieldNetwork.load()
-            (placed,) = place_fields(network, [(one.field, one.fit, one.neighbours)], one.cosmology)
+            of, network = self.cluster(name), FieldNetwork.load()
+            (placed,) = place_fields(network, [(of.field, of.fit, of.neighbours)], of.cosmology)
             shells[self._classified(self._find(name))] = stored_shells(placed)
         return shells
 
@@ -96,18 +115,24 @@ class MembersResult(Result):
     def mock(self) -> bool:
         return self.run.mock
 
-    def tables(self) -> dict[str, Table]:
-        tables = {"galaxies": self.galaxies, "clusters": self.clusters, **self.findings}
+    def tables(self) -> Tables:
+        tables: dict[str, Any] = {
+            "galaxies": self._galaxies,
+            "clusters": self.clusters,
+            **self.findings,
+        }
+        if self.hosts and self.survey:
+            tables["environment"] = lambda: self.environment
+        tables |= self.of_survey
+        if len(neighbours := tables.get("neighbours", ())):
+            tables["with_neighbours"] = with_neighbours(self.clusters, neighbours)
         if found := self.populations:
             tables["populations"] = vstack([Table(each.means()) for each in found])
             tables["distributions"] = vstack([Table(each.distributions()) for each in found])
-        return tables
+        return Tables(tables)
 
     def page(self) -> Page:
-        if self.run.single:
-            return page.of_one(self._portrait(), self.masses, self.run, self.populations)
-        tables = self.clusters, self.galaxies, self.pairs["cluster"]
-        return page.of_many(*tables, self.masses, self.run, self.populations)
+        return one.page(self, self._portrait()) if self.run.single else many.page(self)
 
     def plot(self, name: str | None = None, *, ax: Any = None, **options: Any) -> Figure:
         """The first figure of the report, or the one with this name. See also `select`."""
@@ -141,6 +166,8 @@ class MembersResult(Result):
             run=run,
             findings=findings,
             populations=(),
+            hosts=self.hosts and self.hosts.names_alone(),
+            of_survey={},
             input_rows=rows if self.input_rows is None else self.input_rows[rows],
             beside=self._neighbours[i],
         )
@@ -151,12 +178,16 @@ class MembersResult(Result):
         row, which = self.clusters[i], self._classified(i)
         require(np.isfinite(row["log_m200c"]), f"{name} has no mass, and so no field or classes.")
         require("own" in self.pairs, "This run kept no fields. Run members on its galaxies again.")
-        one = as_fitted(row, self.masses.posterior[i], self.masses.quantiles[i], cosmology)
+        fit = as_fitted(row, self.masses.posterior[i], self.masses.quantiles[i], cosmology)
         near = self.beside + self._neighbours[i]
-        found = cluster_of(self.catalogue, self.pairs, which, one, near, cosmology)
+        found = cluster_of(self.catalogue, self.pairs, which, fit, near, cosmology)
         if self.input_rows is None:
             return found
         return replace(found, field=replace(found.field, rows=self.input_rows[found.field.rows]))
+
+    def _galaxies(self) -> Table:
+        """The table is kept only if the user has asked for it, since it can be large."""
+        return self.galaxies if "galaxies" in vars(self) else self.rows(slice(None))
 
     def _classified(self, cluster: int) -> np.ndarray:
         rows = span(self.pairs, cluster)
@@ -168,8 +199,10 @@ class MembersResult(Result):
 
     @cached_property
     def _neighbours(self) -> list[tuple[Neighbour, ...]]:
-        columns = [self.clusters[name] for name in ("ra", "dec", "z", "log_m200c")]
-        return find_neighbours(np.column_stack(columns), self.run.cosmology)
+        tables = self.clusters, self.of_survey.get("neighbours", self.clusters[:0])
+        names = "ra", "dec", "z", "log_m200c"
+        rows = np.vstack([np.column_stack([table[name] for name in names]) for table in tables])
+        return find_neighbours(rows, self.run.cosmology)
 
     def _find(self, name: str) -> int:
         if not isinstance(name, str) or name not in self._places:
@@ -197,7 +230,7 @@ class MembersResult(Result):
             "n_clusters": len(self.clusters),
             "input": run.source,
             "n_input_rows": run.n_rows,
-            "n_output_rows": len(self.galaxies),
+            "n_output_rows": run.n_rows if run.single and self.survey else len(self.pairs["row"]),
             "rows_left_out": {cut.reason: cut.removed for cut in run.cuts},
             "columns": run.columns,
             "model": run.model,
@@ -207,6 +240,14 @@ class MembersResult(Result):
             "flags": {flag: {"clusters": n, "meaning": FLAGS[flag]} for flag, n in counts.items()},
             "notes": run.notes,
         }
+        if run.found:
+            numbers["area"] = self.catalogue.footprint.area
+            numbers["mass_function"] = {"reason": run.no_richness or _NO_COUNTS}
+        for name in self.of_survey.keys() & {"mass_function", "mass_limit"}:
+            numbers[name] = {c.name: c.tolist() for c in self.of_survey[name].itercols()}
+        if run.relation or run.no_richness:
+            found = run.relation.summary() if run.relation else {}
+            numbers["richness"] = found | {"reason": run.no_richness or None}
         if run.single:
             cluster = numbers["cluster"] = _plain(self.clusters)
             if any(

@@ -1,6 +1,7 @@
-"""The stages that follow the fit, in order, from fitted clusters to a result."""
+"""The stages that follow the calibration, in order, and the result that they make."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,12 @@ from astropy.table import Table
 
 from outskirts.clusters import fitting, galaxy_table
 from outskirts.clusters.analysing import analyse
+from outskirts.clusters.calibrating import Calibrated
 from outskirts.clusters.cluster import near_velocity
-from outskirts.clusters.cluster_table import analysis_tables, cluster_table
+from outskirts.clusters.cluster_table import analysis_tables, cluster_table, with_own_columns
+from outskirts.clusters.environment import find_environment
 from outskirts.clusters.fitting import Fitted
+from outskirts.clusters.pairs import span
 from outskirts.clusters.placing import place_galaxies
 from outskirts.clusters.populations import request as by_class
 from outskirts.clusters.populations.by_class import Populations
@@ -18,51 +22,72 @@ from outskirts.clusters.record import NETWORK, Masses, Run
 from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
 from outskirts.clusters.setup import Setup
-from outskirts.core.cuts import Columns
+from outskirts.clusters.unlisted import name_unlisted
+from outskirts.core.cuts import Columns, take
 from outskirts.report.result import Provenance, provenance
 from outskirts.survey.survey import Survey
 
 
-def from_fits(
-    survey: Survey,
-    fitted: Sequence[Fitted],
-    request: Request,
-    setup: Setup,
-    settings: dict[str, Any],
-    notes: Sequence[str],
+@dataclass(frozen=True)
+class Origin:
+    """Where the clusters came from: a list with its ``own`` columns, or the finder."""
+
+    settings: dict[str, Any]
+    notes: Sequence[str]
+    own: Table | None = None
+    found: bool = False
+    tables: Mapping[str, Table] = field(default_factory=dict)
+
+
+def complete(
+    survey: Survey, calibrated: Calibrated, origin: Origin, request: Request, setup: Setup
 ) -> MembersResult:
-    """Place the galaxies and run the analyses. ``settings`` and ``notes`` are those of the fit."""
-    cosmology, analyses = setup.cosmology, request.analyses
-    near = fitting.neighbours(fitted, cosmology)
-    fitted, pairs = place_galaxies(survey, fitted, near, request, setup)
+    """Place the galaxies, give each its environment, and run the analyses."""
+    cosmology, analyses, listed = setup.cosmology, request.analyses, calibrated.n_listed
+    near = fitting.neighbours(calibrated.fitted, cosmology)
+    fitted, pairs = place_galaxies(survey, calibrated.fitted, listed, near, request, setup)
+    environment = find_environment(pairs, fitted)
+    pairs = take(pairs, slice(span(pairs, listed).start))
+    pairs["other_host"] = environment.other_hosts(pairs, len(survey.table))
+    fitted, neighbours, named = name_unlisted(fitted, listed, pairs, cosmology)
     findings, analysed = analyse(survey, fitted, near, pairs, analyses, setup)
-    clusters = cluster_table(fitted, analyses, findings, cosmology)
+    counted = take(calibrated.columns, slice(listed))
+    clusters = cluster_table(fitted, counted, analyses, findings, cosmology)
     populations, refined = _populations(survey, clusters, pairs, request, setup.seed)
     pairs |= analysed | refined
 
-    card = request.model.card if request.model else None
+    card, network = request.model.card if request.model else None, setup.network.card
     clusters.meta["model"] = card.name if card else NETWORK
+    renamed = with_own_columns(clusters, origin.own)
+    renamed += galaxy_table.rename_notes(survey.table, pairs, card)
     run = Run(
         source=survey.source,
         card=card,
-        network=setup.network.card,
-        mass_prior={"flat_in": "log10 M200c / Msun", "range": list(setup.network.card.masses)},
+        network=network,
+        mass_prior={"flat_in": "log10 M200c / Msun", "range": list(network.masses)},
         cosmology=cosmology,
         columns=survey.columns,
         n_rows=len(survey.table),
         cuts=galaxy_table.left_out(survey, clusters, pairs, request.single),
-        notes=(*survey.notes, *notes, *galaxy_table.rename_notes(survey.table, pairs, card)),
+        notes=(*origin.notes, *named, *survey.notes, *renamed),
         single=request.single,
-        mock=bool(card and card.mock)
-        or setup.network.card.mock
-        or survey.table.meta.get("mock") is True,
+        mock=bool(card and card.mock) or network.mock or survey.table.meta.get("mock") is True,
+        found=origin.found,
+        relation=calibrated.relation,
+        no_richness=calibrated.reason,
     )
-    made = _provenance(survey, fitted, request, setup, settings)
-    masses, tables = (
-        Masses.of([one.fit for one in fitted]),
-        analysis_tables(fitted, analyses, findings),
+    return MembersResult(
+        _provenance(survey, fitted, request, setup, origin.settings),
+        catalogue=survey,
+        clusters=clusters,
+        masses=Masses.of([one.fit for one in fitted]),
+        pairs=pairs,
+        run=run,
+        findings=analysis_tables(fitted, analyses, findings),
+        populations=populations,
+        hosts=environment,
+        of_survey={**origin.tables, **({} if origin.found else {"neighbours": neighbours})},
     )
-    return MembersResult(made, survey, clusters, masses, pairs, run, tables, populations)
 
 
 def _populations(

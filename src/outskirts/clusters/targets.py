@@ -1,11 +1,13 @@
 """The clusters that `find_members` is asked about."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from astropy import units
 from astropy.coordinates import Angle
+from astropy.table import Table
 
 from outskirts.core.errors import InputError, require
 from outskirts.core.quantities import value_of
@@ -38,14 +40,18 @@ class Target:
 
 
 def read_targets(
-    clusters: TableSource | None, one: dict[str, Any]
-) -> tuple[list[Target], tuple[str, ...]]:
-    """The clusters of a list, or the one that the arguments ``one`` describe, and any notes."""
+    clusters: TableSource | None, columns: Mapping[str, str] | None, one: dict[str, Any]
+) -> tuple[list[Target], Table | None, tuple[str, ...]]:
+    """The clusters of a list, or the one that the arguments ``one`` describe.
+
+    With them come the list's own further columns, and any notes.
+    """
     if clusters is None:
-        return [_one(one)], ()
+        require(not columns, "`list_columns` needs a list of `clusters`.")
+        return [_one(one)], None, ()
     stray = ", ".join(f"`{name}`" for name, value in one.items() if value is not None)
     require(not stray, f"With a list of clusters, leave out {stray}: the list gives them.")
-    listed = read_clusters(clusters)
+    listed = read_clusters(clusters, columns)
     require(
         len(listed.name) <= MAX_CLUSTERS,
         f"The list has {len(listed.name):,} clusters; the limit is {MAX_CLUSTERS:,}. Split it.",
@@ -63,8 +69,8 @@ def read_targets(
     )
     first = np.isfinite(masses).argmax(axis=0), np.arange(len(listed.name))
     known = masses[first], np.array(_DEFINITIONS)[first[0]], np.nan_to_num(errors[first])
-    columns = (c.tolist() for c in (listed.name, listed.ra, listed.dec, listed.z, *known))
-    return list(map(Target, *columns)), listed.notes
+    values = (c.tolist() for c in (listed.name, listed.ra, listed.dec, listed.z, *known))
+    return list(map(Target, *values)), listed.table, listed.notes
 
 
 def _one(given: dict[str, Any]) -> Target:

@@ -16,11 +16,17 @@ CLUSTER = {
     "line of sight or an unusual selection, and quote them all.",
     "second_peak": "The core probably holds a second cluster: a merger, or one on the line of "
     "sight. The mass and sigma may be too high, and its galaxies may be classed as members. If "
-    "the two have different centres, list both as clusters to share the galaxies between them.",
+    "the two have different centres, the table of neighbours has the other, and they share their "
+    "galaxies.",
     "off_centre": "The galaxies gather around another point than the given centre, from which "
     "radii are measured. Check it against the fitted centre, or use that with `recentre=True`.",
     "overlap": "Another cluster of the list is close in position and redshift. The two share "
     "their galaxies, and both masses are less sure.",
+    "neighbour": "A cluster or group that is not in the list holds many of its galaxies. It was "
+    "fitted too, and the column other_host marks them: their properties are not this cluster's "
+    "doing. The table of neighbours names it.",
+    "duplicate": "It is the same object as another entry of the list, or a piece of it. That "
+    "entry, named in duplicate_of, has the mass and the galaxies.",
     "mass_outside_calibration": "The mass is outside the range of the simulated clusters, so the "
     "fit and the classes rest on self-similar scaling.",
     "redshift_outside_calibration": "The redshift is outside the range on which the mass fit or "

@@ -124,3 +124,22 @@ def splashback_ratio(
     ratio = np.full(len(nu), np.nan)
     ratio[valid] = values
     return ratio
+
+
+def mass_function(m200c: np.ndarray, z: float, cosmology: Cosmology) -> np.ndarray:
+    """Haloes per comoving Mpc³ and dex of M200c, by Tinker et al. 2008 (arXiv:0803.2706)."""
+    from colossus.lss.mass_function import massFunction
+
+    with using(cosmology):
+        per_ln = massFunction(m200c * cosmology.h, z, mdef="200c", model="tinker08", q_out="dndlnM")
+    return per_ln * np.log(10) * cosmology.h**3
+
+
+def cosmic_variance(m200c: float, z: float, volume: float, cosmology: Cosmology) -> float:
+    """The fractional variance of the number of such haloes in a sphere of this comoving volume."""
+    from colossus.lss.bias import haloBias
+
+    with using(cosmology) as colossus:
+        bias = haloBias(m200c * cosmology.h, z, "200c", model="tinker10")
+        radius = np.clip(np.cbrt(3 * volume / (4 * np.pi)) * cosmology.h, 1, 900)
+        return float(bias * colossus.sigma(radius, z)) ** 2

@@ -5,7 +5,18 @@ from typing import Any
 
 import outskirts
 from outskirts.cli import common
-from outskirts.cli.options import JOBS, SAVING, SEED, Argument, Option, names, numbers, roles, takes
+from outskirts.cli.options import (
+    JOBS,
+    SAVING,
+    SCHEDULER,
+    SEED,
+    Argument,
+    Option,
+    names,
+    numbers,
+    roles,
+    takes,
+)
 
 
 def _exports(text: str) -> list[str]:
@@ -24,11 +35,15 @@ EXPORT = Option(
 )
 _ROLES = (
     "The column for ra, dec, redshift, cz, redshift_error, cz_error, weight, type, redshift_kind, "
-    "warning or quality, by name or number. Repeat it for several."
+    "warning, quality, rank, magnitude or stellar_mass, by name or number, with any unit after a "
+    "colon (ra=2:rad). Repeat it for several."
 )
 READING = (
     Option("columns", list[str], _ROLES, "ROLE=NAME", parse=roles, flag="--column"),
     Option("where", str, "Use only rows that pass this, like 'zwarn == 0'.", "EXPR"),
+)
+RANDOMS = Option(
+    "randoms", Path, "Random points with the survey's footprint.", "TABLE", "from the galaxies"
 )
 PROPERTIES = (
     Option(
@@ -42,6 +57,16 @@ PROPERTIES = (
     Option(
         "mass_bins", str, "Also measure properties in bins, like 9,10,11.", "EDGES", parse=numbers
     ),
+)
+CLASSES = (
+    Option(
+        "model",
+        str,
+        "Whose classes: field (the network), pericentre, roger or a path.",
+        "NAME",
+        "field",
+    ),
+    Option("network", Path, "A field network that train wrote.", "FOLDER", "the shipped one"),
 )
 COSMOLOGY = (
     Option("h0", float, "The Hubble constant in km/s/Mpc.", default=67.74),
@@ -60,6 +85,17 @@ COSMOLOGY = (
     Option("m500c", float, "A known M500c in Msun, instead of the fit."),
     Option("mass_error", float, "The known mass's error.", "DEX", "none"),
     Option("clusters", Path, "Many clusters: name, ra, dec, and optionally z and a mass.", "TABLE"),
+    Option(
+        "list_columns",
+        list[str],
+        "What --column is for the galaxies, for the list: name, ra, dec, redshift, cz, m200c, "
+        "log_m500c and the like, or their errors.",
+        "ROLE=NAME",
+        parse=roles,
+        flag="--list-column",
+    ),
+    Option("richness", bool, "Weigh a list's clusters by their counts as well as their motions."),
+    RANDOMS,
     Option("recentre", bool, "Measure from the fitted centre, not the given one."),
     Option(
         "caustic",
@@ -68,18 +104,13 @@ COSMOLOGY = (
         default="for one cluster, not for a list",
         flag="--caustic/--no-caustic",
     ),
-    Option(
-        "model",
-        str,
-        "Whose classes: field (the network), pericentre, roger or a path.",
-        "NAME",
-        "field",
-    ),
+    *CLASSES,
     *READING,
     *PROPERTIES,
     *COSMOLOGY,
     SEED,
     JOBS,
+    SCHEDULER,
     *SAVING,
     EXPORT,
 )

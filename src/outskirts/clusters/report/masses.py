@@ -7,12 +7,13 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
+from outskirts.clusters.richness.mass_function import COMPLETE
 from outskirts.field_network.fit import INTERVAL, mass_quantiles
 from outskirts.report.style import COLOURS, GREY, literal, panels
 
 MAX_NAMED = 45  # clusters that get a row with their name
 _MAX_BARS = 300
-_LABEL = r"$\log_{10}(M_{\rm 200c}\,/\,{\rm M_\odot})$"
+LABEL = r"$\log_{10}(M_{\rm 200c}\,/\,{\rm M_\odot})$"
 _OTHERS = {"log_m200c_sigma": ("s", r"from $\sigma$"), "log_m200c_caustic": ("D", "caustic")}
 
 
@@ -30,18 +31,22 @@ def posterior(
     axes.vlines(median, 0, np.interp(median, grid, density), color="k", lw=0.8, label="median")
     axes.plot(prior, [1 / np.ptp(prior)] * 2, color=GREY, ls=":", label="prior")
     others = [(row.get(k, np.nan), row.get(f"{k}_error"), *look) for k, look in _OTHERS.items()]
-    if row["mass_given"]:
-        others.append((row["log_m200c"], row["log_m200c_p84"] - row["log_m200c"], "o", "given"))
+    if row["mass_given"] or np.isfinite(row.get("log_m200c_richness", np.nan)):
+        error, source = (
+            row["log_m200c_p84"] - row["log_m200c"],
+            "given" if row["mass_given"] else "with counts",
+        )
+        others.append((row["log_m200c"], error, "o", source))
     for k, (value, error, marker, label) in enumerate(others, start=1):
         if np.isfinite(value):
             height = (1 + 0.08 * k) * density.max()
             axes.errorbar(value, height, xerr=error, fmt=marker, color=COLOURS[k], label=label)
-    axes.set(xlim=grid[[0, -1]], ylim=(0, None), xlabel=_LABEL, ylabel="Probability per dex")
+    axes.set(xlim=grid[[0, -1]], ylim=(0, None), xlabel=LABEL, ylabel="Probability per dex")
     axes.legend(loc="upper left" if median > grid.mean() else "upper right")
     return figure
 
 
-def masses(clusters: Table) -> Figure:
+def masses(clusters: Table, limit: Table | None = None) -> Figure:
     """Every cluster that has a mass: by name if they are few, and else against redshift."""
     measured = clusters[np.isfinite(clusters["log_m200c"])]
     named = len(measured) <= MAX_NAMED
@@ -62,9 +67,11 @@ def masses(clusters: Table) -> Figure:
             axes.errorbar(measured["z"][rows], median[rows], errors, **style)
     if named:
         axes.set_yticks(range(len(measured)), map(literal, measured["name"]), fontsize=8)
-        axes.set(xlabel=_LABEL, ylim=(-1, len(measured)))
+        axes.set(xlabel=LABEL, ylim=(-1, len(measured)))
     else:
-        axes.set(xlabel="Redshift", ylabel=_LABEL)
+        axes.set(xlabel="Redshift", ylabel=LABEL, ylim=axes.get_ylim())
+        if limit is not None:
+            axes.plot(limit["z"], limit["log_m200c"], c=COLOURS[1], label=f"{COMPLETE:.0%} found")
     if len(measured):
-        figure.legend(loc="outside lower center", ncols=2, markerscale=4.5 / size)
+        figure.legend(loc="outside lower center", ncols=3, markerscale=4.5 / size)
     return figure

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from outskirts.clusters.analysis import Portrait
 from outskirts.clusters.cluster import near_velocity
 from outskirts.clusters.report import points
+from outskirts.core.cuts import Columns
 from outskirts.membership.orbits.pairs import CLASSES
 from outskirts.report.style import CLASS_COLOURS, panels
 
@@ -59,7 +60,9 @@ def counts(portrait: Portrait) -> str | None:
     return f"The probabilities add up to {orbiting:,.0f} orbiting and {infalling:,.0f} infalling"
 
 
-def velocities(velocity: np.ndarray, galaxies: Table, fastest: float, label: str) -> Figure:
+def velocities(
+    velocity: np.ndarray, galaxies: Table | Columns, fastest: float, label: str
+) -> Figure:
     """Each galaxy is shared between the classes by its probabilities."""
     figure, (axes,) = panels()
     total, edges = np.histogram(velocity, _BINS, (-fastest, fastest))

@@ -1,0 +1,124 @@
+"""Sharpening the fitted masses with what the sample as a whole shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from outskirts.clusters.fitting import Fitted
+from outskirts.clusters.richness import relation
+from outskirts.clusters.richness.counting import count_galaxies
+from outskirts.clusters.richness.relation import Relation
+from outskirts.core.cosmology import Cosmology
+from outskirts.core.cuts import Columns, take
+from outskirts.field_network.fit import INTERVAL, LOG_MASSES, SHARES, mass_quantiles
+from outskirts.survey.survey import Survey
+
+FEWEST = 20  # fitted clusters that say anything of their own distribution
+# An error in dex that all kinematic masses share, from how fast galaxies move against dark matter.
+# No number of clusters lessens it.
+ZERO_POINT = 0.05
+_LEAST_COVERED = 0.7  # below this a cluster is at the survey's edge
+_APART = 3.0  # standard deviations between the two masses, beyond which they disagree
+_SMOOTHING = 0.08  # dex, of the sample's distribution of masses
+_FLAT = 5  # clusters' worth of the flat prior that is mixed into it
+_COLUMNS = ("log_m200c_richness", "log_m200c_richness_error", "richness", "coverage")
+_STEP = LOG_MASSES[1] - LOG_MASSES[0]
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """The clusters with their best masses, and the ``relation`` or the ``reason`` for none.
+
+    The first ``n_listed`` are the user's, and the rest their unlisted neighbours. ``columns`` and
+    ``posterior`` have a row for each cluster. The posterior, over `LOG_MASSES`,
+    is that from motions and counts together, without the `ZERO_POINT`.
+    """
+
+    fitted: list[Fitted]
+    n_listed: int
+    relation: Relation | None = None
+    reason: str = ""
+    columns: Columns = field(default_factory=dict)
+    posterior: np.ndarray | None = None
+
+    def take(self, which: np.ndarray) -> "Calibrated":
+        """These clusters as the list."""
+        fitted, columns = [self.fitted[i] for i in which], take(self.columns, which)
+        return replace(self, fitted=fitted, n_listed=len(which), columns=columns, posterior=None)
+
+
+def calibrate(
+    survey: Survey, fitted: Sequence[Fitted], listed: int, richness: bool, cosmology: Cosmology
+) -> Calibrated:
+    """With ``richness``, add the counts to each mass, if the survey allows it.
+
+    Otherwise each mass stays the cluster's own, and only its galaxies' places heed the others.
+    """
+    free = [i for i, one in enumerate(fitted) if one.fit.found and not one.target.mass_given]
+    few = f"{len(free)} fitted clusters are too few to calibrate counts, which takes {FEWEST}"
+    reason = "" if not richness else few if len(free) < FEWEST else survey.why_uneven
+    if richness and not reason:
+        return _with_counts(survey, fitted, free, listed, cosmology)
+    fitted = list(fitted)
+    for sample in [i for i in free if i < listed], [i for i in free if i >= listed]:
+        if len(sample) >= FEWEST:
+            quantiles = _quantiles(with_own_prior(_posteriors(fitted, sample)), SHARES)
+            for i, row in zip(sample, quantiles, strict=True):
+                fitted[i] = replace(fitted[i], fit=replace(fitted[i].fit, log_masses=row))
+    blank = {name: np.full(len(fitted), np.nan) for name in _COLUMNS if richness}
+    return Calibrated(fitted, listed, None, reason, blank)
+
+
+def with_own_prior(posteriors: np.ndarray) -> np.ndarray:
+    """Mass posteriors under the distribution of the other clusters' masses, not a flat one.
+
+    A list holds more light clusters than heavy ones, so more are fitted too heavy than too light.
+    """
+    found = posteriors
+    for _ in range(8):
+        others = gaussian_filter1d(found.sum(axis=0) - found, _SMOOTHING / _STEP, axis=1)
+        found = _normalised(posteriors * (others + _FLAT / len(LOG_MASSES)))
+    return found
+
+
+def _with_counts(
+    survey: Survey, fitted: Sequence[Fitted], free: list[int], listed: int, cosmology: Cosmology
+) -> Calibrated:
+    measured = np.flatnonzero([one.fit.has_mass for one in fitted])
+    counts = count_galaxies(survey, [fitted[i] for i in measured.tolist()], cosmology)
+    likelihood, is_free = _posteriors(fitted, free), np.isin(measured, free)
+    found = relation.fit_relation(counts.take(is_free), likelihood, LOG_MASSES)
+    expected, width = found.predict(counts)
+    prior = relation.prior(LOG_MASSES - expected[is_free, None], width[is_free, None])
+    posterior = np.zeros((len(fitted), len(LOG_MASSES)), np.float32)
+    posterior[free] = _normalised(likelihood * prior)
+
+    low, kinematic, high = _quantiles(likelihood, INTERVAL).T
+    apart = abs(kinematic - expected[is_free]) > _APART * np.hypot((high - low) / 2, width[is_free])
+    raised = {"methods_disagree": apart, "at_edge": counts.coverage[is_free] < _LEAST_COVERED}
+    widened = _normalised(gaussian_filter1d(posterior[free], ZERO_POINT / _STEP, axis=1))
+    intervals, quantiles = (_quantiles(widened, shares) for shares in (INTERVAL, SHARES))
+    fitted = list(fitted)
+    for k, i in enumerate(free):
+        fit = replace(fitted[i].fit, log_m200c=intervals[k], log_masses=quantiles[k])
+        fitted[i] = replace(fitted[i], fit=fit).flagged(*(f for f, on in raised.items() if on[k]))
+
+    known = expected, np.hypot(width, ZERO_POINT), counts.volume * found.density, counts.coverage
+    columns = {name: np.full(len(fitted), np.nan) for name in _COLUMNS}
+    for name, values in zip(_COLUMNS, known, strict=True):
+        columns[name][measured] = values
+    return Calibrated(fitted, listed, found, "", columns, posterior)
+
+
+def _posteriors(fitted: Sequence[Fitted], which: Sequence[int]) -> np.ndarray:
+    return np.array([fitted[i].fit.posterior for i in which], float)
+
+
+def _normalised(rows: np.ndarray) -> np.ndarray:
+    return rows / rows.sum(axis=1, keepdims=True)
+
+
+def _quantiles(posteriors: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return np.array([mass_quantiles(row, shares) for row in posteriors])

@@ -1,0 +1,1 @@
+"""Masses from counts of galaxies, calibrated on the survey itself."""
