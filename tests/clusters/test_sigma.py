@@ -32,6 +32,11 @@ def test_a_fast_group_that_inflates_the_biweight_is_clipped():
     assert sigma(both) == sigma(members)
 
 
-def test_a_chance_triple_does_not_set_the_dispersion_of_four():
-    velocity = np.array([0.0, 4, 9, 600])
+def test_a_chance_clump_does_not_set_the_dispersion_of_six():
+    velocity = np.array([0.0, 4, 9, 11, -400, 600])
     assert sigma(velocity).value == pytest.approx(np.std(velocity, ddof=1))
+
+
+def test_four_galaxies_give_no_number():
+    found = sigma(np.array([0.0, 4, 9, 11]))
+    assert np.isnan([found.value, found.error]).all() and found.count == 4

@@ -77,3 +77,20 @@ def test_a_list_has_a_caustic_only_if_asked_and_one_of_it_is_exported(
     alone, again = result.clusters[0], load_result(tmp_path / "A").clusters[0]
     for name in ("log_m200c_caustic", "ds_p", "gaussian_p"):
         assert again[name] == pytest.approx(alone[name], abs=1e-3)
+
+
+def test_a_poor_group_is_no_fault_and_gets_only_the_numbers_that_it_can_bear():
+    sizes = np.repeat([6, 9, 12], 8)
+    listed = Table({"ra": 10.0 + 10 * np.arange(24), "dec": np.full(24, 2), "z": np.full(24, 0.05)})
+    fields = [
+        catalogue(ra, log_mass=13.7, members=n, interlopers=2, seed=k)
+        for k, (ra, n) in enumerate(zip(listed["ra"], sizes, strict=True))
+    ]
+    found = find_members(vstack(fields), clusters=listed).clusters
+    found = found[np.isfinite(found["log_m200c"]) & (found["n_sigma"] < 10)]
+    fewest = found["n_sigma"] < 5
+    assert 0 < fewest.sum() < len(found)
+    assert (np.isnan(found["sigma"]) == fewest).all() and np.isnan(found["log_m200c_sigma"]).all()
+    assert set(found["sigma_reason"][fewest]) == {"under 5 galaxies"}
+    raised = {flag for flags in found["flags"] for flag in flags.split(",")}
+    assert not raised & {"few_members", "methods_disagree", "substructure"}

@@ -9,7 +9,7 @@ from outskirts.survey.field import Field, as_counts
 
 CLIP = 3.0  # dispersions
 FAST, FAST_CLIP = 3000.0, 2.5  # km/s; dispersions, as the median deviation gives them
-MIN_GALAXIES = 3
+MIN_GALAXIES = 5  # fewer can agree by chance to a few km/s
 FEW = 10  # below this a biweight can collapse on a chance pair, and is not used
 _MATTERS = 0.9
 _EFFICIENCY = 0.87  # of the biweight against the standard deviation, for a Gaussian
@@ -43,8 +43,9 @@ def _clip(field: Field, fast: float) -> tuple[Field, float]:
     while len(field) >= FEW:
         centre, scale = biweight(field.velocity, field.weight)
         speed = np.abs(field.velocity - centre)
-        robust = FAST_CLIP * 1.4826 * _median(speed, field.weight)
-        kept = speed <= min(CLIP * scale, max(fast, robust))
+        kept = speed <= CLIP * scale
+        if speed.max() > fast:
+            kept &= speed <= max(fast, FAST_CLIP * 1.4826 * _median(speed, field.weight))
         if kept.all():
             break
         field = field.take(kept)
@@ -57,7 +58,7 @@ def dispersion(field: Field) -> Sigma:
         velocity, weight = field.velocity, field.weight
         few = len(field) < FEW
         scale = weighted_dispersion(velocity, weight) if few else biweight(velocity, weight)[1]
-        variance = scale**2 - np.average(field.error**2, weights=field.weight)
+        variance = scale**2 - weight @ field.error**2 / weight.sum()
         freedom = as_counts(field.weight).sum() - 1
         if variance > 0 and freedom >= 1:
             error = scale**2 / np.sqrt(2 * _EFFICIENCY * freedom * variance)

@@ -1,7 +1,8 @@
 """Two tests for a disturbed cluster: Dressler & Shectman 1988, and Gaussian velocities."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,11 +15,12 @@ MIN_GALAXIES = 20
 MAX_GALAXIES = 2000  # a richer cluster is thinned evenly in radius
 NEIGHBOURS = 10
 CLIP = 3.0  # dispersions
-_BATCHES = (40, 40, 80, 160, 320, 640, 719)  # of shuffles, so that the smallest p-value is 0.0005
+_SHUFFLES = 1999  # so that the smallest p-value is 0.0005
+_BATCHES = (0, 48, 128, 384, 1024, _SHUFFLES)  # where each starts
 _ENOUGH = 20  # shuffles that beat the data, after which p is known to a fifth of itself
 _NULL_SIZES = (20, 30, 50, 100, 300)  # the statistic's distribution changes slowly with size
 _CLIPPED_WIDTH = 0.985  # of a Gaussian, once clipping has settled
-_PER_RING, _MAX_RINGS = 20, 10
+_PER_RING, _MAX_RINGS = 20, 10  # so a ring has at most 200 galaxies, numbered in one byte
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,8 @@ def find_substructure(field: Field, aperture: float, sigma: float, seed: int = 0
     Classes play no part, since a choice of members trims the velocities in a way of its own.
     """
     rows = np.flatnonzero((field.radius < aperture) & (field.error < sigma / 2))
+    if len(rows) < MIN_GALAXIES:
+        return Substructure(len(rows), np.full(len(field), np.nan))
     rows = rows[np.lexsort((field.velocity[rows], field.radius[rows].round(9)))]
     velocity, delta = field.velocity[rows], np.full(len(field), np.nan)
     start = np.abs(velocity) < CLIP * sigma
@@ -45,9 +49,10 @@ def find_substructure(field: Field, aperture: float, sigma: float, seed: int = 0
     rows = rows[start]
     if len(rows) < MIN_GALAXIES or np.ptp(field.velocity[rows]) == 0:
         return Substructure(len(rows), delta)
-    rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MAX_GALAXIES)).round().astype(int)]
-    velocity, position = field.velocity[rows], np.c_[field.east[rows], field.north[rows]]
-    delta[rows], ds_p = _dressler_shectman(position, velocity, np.random.default_rng(seed))
+    if len(rows) > MAX_GALAXIES:
+        rows = rows[np.linspace(0, len(rows) - 1, MAX_GALAXIES).round().astype(int)]
+    velocity, position = field.velocity[rows], np.column_stack([field.east, field.north])[rows]
+    delta[rows], ds_p = _dressler_shectman(position, velocity, seed)
     null = _gaussian_null(min(_NULL_SIZES, key=lambda size: abs(size - len(rows))))
     gaussian_p = float(np.sum(null >= _anderson_darling(velocity)) + 1) / (len(null) + 1)
     return Substructure(len(rows), delta, ds_p, gaussian_p)
@@ -56,7 +61,8 @@ def find_substructure(field: Field, aperture: float, sigma: float, seed: int = 0
 def _clipped(velocity: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """Which velocities stay within `CLIP` standard deviations of the mean of those that stay."""
     for _ in range(20):
-        within = np.abs(velocity - velocity[kept].mean()) <= CLIP * velocity[kept].std()
+        square = (velocity - velocity @ kept / kept.sum()) ** 2
+        within = square <= CLIP**2 * (square @ kept) / kept.sum()
         if (within == kept).all():
             break
         kept = within
@@ -64,7 +70,7 @@ def _clipped(velocity: np.ndarray, kept: np.ndarray) -> np.ndarray:
 
 
 def _dressler_shectman(
-    position: np.ndarray, velocity: np.ndarray, rng: np.random.Generator
+    position: np.ndarray, velocity: np.ndarray, seed: int
 ) -> tuple[np.ndarray, float]:
     """Each galaxy's deviation, and the p-value of their sum. Galaxies come in order of radius.
 
@@ -85,13 +91,22 @@ def _dressler_shectman(
 
     scaled = ((velocity - velocity.mean()) / velocity.std(ddof=1)).astype(np.float32)
     delta, beaten = deviations(scaled), np.empty(0, bool)
-    rings = np.array_split(scaled, min(count // _PER_RING, _MAX_RINGS))
-    for batch in _BATCHES:
-        shuffled = np.vstack([ring[rng.random((batch, len(ring))).argsort().T] for ring in rings])
-        beaten = np.append(beaten, deviations(shuffled).sum(axis=0) >= delta.sum())
+    n_rings = min(count // _PER_RING, _MAX_RINGS)
+    rings = [scaled[k * count // n_rings : (k + 1) * count // n_rings] for k in range(n_rings)]
+    orders = [_orders(len(ring), seed)[:, k:] for k, ring in enumerate(rings)]
+    for start, stop in pairwise(_BATCHES):
+        parts = [x.take(order[:, start:stop]) for x, order in zip(rings, orders, strict=True)]
+        beaten = np.append(beaten, deviations(np.concatenate(parts)).sum(axis=0) >= delta.sum())
         if beaten.sum() >= _ENOUGH:
             return delta, _ENOUGH / float(np.flatnonzero(beaten)[_ENOUGH - 1] + 1)
     return delta, float(beaten.sum() + 1) / (len(beaten) + 1)
+
+
+@lru_cache(maxsize=256)
+def _orders(size: int, seed: int) -> np.ndarray:
+    """Shuffles in columns. They are costly, so rings share them, each starting at its own."""
+    places = np.tile(np.arange(size, dtype=np.uint8), (_SHUFFLES + _MAX_RINGS, 1))
+    return np.random.default_rng(seed).permuted(places, axis=1).T.copy()
 
 
 def _anderson_darling(velocity: np.ndarray) -> float:
@@ -105,5 +120,5 @@ def _anderson_darling(velocity: np.ndarray) -> float:
 @cache
 def _gaussian_null(size: int) -> np.ndarray:
     """The statistic of Gaussian samples that were clipped as the data are."""
-    samples = np.random.default_rng(size).normal(size=(sum(_BATCHES), size))
+    samples = np.random.default_rng(size).normal(size=(_SHUFFLES, size))
     return np.array([_anderson_darling(v[_clipped(v, np.abs(v) < CLIP)]) for v in samples])
