@@ -56,7 +56,7 @@ def test_the_papers_turnaround_is_the_least_mean_square(universe):
     assert "mean squared radial velocity is least" in result.page().answer[1]
 
 
-@pytest.mark.parametrize("change", ["own", "column", "rows", "text"])
+@pytest.mark.parametrize("change", ["own", "column", "rows", "value", "text"])
 def test_a_users_table_is_not_replaced_even_when_asked(tmp_path, change):
     result, path = project_pairs(ORBITS.tracks(), turnaround=5), tmp_path / "mine.ecsv"
     table = Table.read(result.save(path))
@@ -64,6 +64,8 @@ def test_a_users_table_is_not_replaced_even_when_asked(tmp_path, change):
         table.meta = {"pairsver": 1, "scales": "r200m,vc"}
     if change == "column":
         table["note"] = "mine"
+    if change == "value":
+        table["label"][0] = "background"
     table[change == "rows" :].write(path, overwrite=True)
     if change == "text":
         path.write_text("my notes")
@@ -73,8 +75,10 @@ def test_a_users_table_is_not_replaced_even_when_asked(tmp_path, change):
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("ending", ["ecsv", "fits"])
+@pytest.mark.parametrize("ending", ["ecsv", "fits", "parquet"])
 def test_a_table_is_written_and_never_replaced_unasked(tmp_path, trees, cli, ending):
+    if ending == "parquet":
+        pytest.importorskip("pyarrow")
     out = tmp_path / f"new/pairs.{ending}"
     command = ("project", *sorted(trees.iterdir()), "--out", out, "--turnaround", 5)
     assert cli(*command)[0] == 0

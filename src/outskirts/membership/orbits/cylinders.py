@@ -9,7 +9,7 @@ from outskirts.core.cuts import Cut
 from outskirts.core.errors import require
 from outskirts.core.progress import log
 from outskirts.membership.orbits.labels import UNTRACED, Orbits, classify
-from outskirts.membership.orbits.pairs import BACKGROUND, UNTRACED_CUT, Pairs, pericentre_rule
+from outskirts.membership.orbits.pairs import BACKGROUND, Pairs, pericentre_rule
 from outskirts.simulations.catalogue import CENTRAL, Catalogue
 
 MAX_RADIUS = 5.0  # R200m
@@ -66,7 +66,7 @@ def project(
         definition=pericentre_rule(f"{turnaround:.2f} R200m"),
         redshift=simulation.redshift,
         mock=simulation.mock,
-        cuts=(*snapshot.cuts, Cut("pairs", UNTRACED_CUT, untraced, len(columns["r"]))),
+        cuts=(*snapshot.cuts, Cut("pairs", "orbit cannot be traced", untraced, len(columns["r"]))),
     )
 
 

@@ -12,12 +12,19 @@ from astropy.table import Column, Table
 
 from outskirts.core.cuts import Columns, Cut
 from outskirts.core.errors import InputError, require
+from outskirts.io import store
 from outskirts.io.atomic import atomic
-from outskirts.io.tables.access import TableSource, as_table, find_column, text_column
+from outskirts.io.tables.access import (
+    TableSource,
+    as_table,
+    find_column,
+    numeric_column,
+    text_column,
+)
 from outskirts.io.tables.write import write_table
 from outskirts.membership import features
 from outskirts.membership.features import FEATURES, IDENTIFIERS, UNITS, feature_column
-from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, UNTRACED_CUT, Pairs, Scales
+from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, Pairs, Scales
 from outskirts.membership.selection import keep
 
 FORMAT_VERSION = 1
@@ -48,7 +55,6 @@ def pairs_table(pairs: Pairs) -> Table:
         "redshift": None if pairs.redshift is None else float(pairs.redshift),
         "mock": bool(pairs.mock),
         "cuts": json.dumps([astuple(cut) for cut in pairs.cuts], default=int),
-        "carried": json.dumps(list(pairs.own)) if pairs.own else None,
     }
     units = UNITS | pairs.own
     return Table(
@@ -63,20 +69,31 @@ def pairs_table(pairs: Pairs) -> Table:
 
 def write_pairs(pairs: Pairs, path: Path) -> None:
     """Write the pairs, whole or not at all, in the format that the ending names."""
+    table = pairs_table(pairs)
+    table.meta["contents"] = _fingerprint(table)
     with atomic(path) as partial:
-        write_table(pairs_table(pairs), partial)
+        write_table(table, partial)
 
 
 def is_projection(path: Path) -> bool:
-    """Whether ``project`` wrote this table, and nobody has added a column or dropped a row."""
+    """Whether ``project`` wrote this table, and nobody has since changed a column or a value."""
     try:
         table = as_table(path)
-        last = read_pairs(table).cuts[-1:]
+        return "contents" in _meta(table) and _meta(table)["contents"] == _fingerprint(table)
     except InputError:
         return False
-    made = [(cut.reason, cut.remaining) for cut in last] == [(UNTRACED_CUT, len(table))]
-    added = [name for name in table.colnames if name not in _KNOWN]
-    return made and _meta(table).get("carried", "[]") == json.dumps(added)
+
+
+def _fingerprint(table: Table) -> str:
+    """Of the names and the values, in types that every table format gives back."""
+
+    def plain(name: str) -> np.ndarray:
+        if (kind := table[name].dtype.kind) == "f":
+            with np.errstate(over="ignore"):
+                return np.nan_to_num(numeric_column(table, name).astype(np.float32))
+        return np.asarray(table[name], np.int64) if kind in "iu" else text_column(table, name)
+
+    return store.fingerprint({name: store.fingerprint(plain(name)) for name in table.colnames})[:32]
 
 
 def read_pairs(

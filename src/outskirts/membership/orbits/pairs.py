@@ -10,7 +10,6 @@ from outskirts.core.cuts import Cut
 
 CLASSES = ("orbiting", "infalling", "background")
 ORBITING, INFALLING, BACKGROUND = range(3)
-UNTRACED_CUT = "orbit cannot be traced"  # the last cut of every projection
 
 Scales = Literal["r200m,vc", "r200c,sigma"]
 
