@@ -8,7 +8,7 @@ import numpy as np
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.errors import InputError
 from outskirts.survey.cluster_list import read_clusters
-from outskirts.survey.redshifts import Survey, read_spectra
+from outskirts.survey.redshifts import Spectra, read_spectra
 from validation.checks import Checks, data_parser
 
 SAME = """radians.csv equinox_in_header.csv b1950_journal_table.txt desi_fibre_positions.csv
@@ -16,10 +16,11 @@ SAME = """radians.csv equinox_in_header.csv b1950_journal_table.txt desi_fibre_p
     gama_quality.csv desi_sky_fibres.csv spec_rows_without_error.csv repeats_1p6_arcsec.csv
     many_placeholders.csv quoted_semicolons.csv hash_in_quoted_cell.csv column_numbers.txt
     vizier_date_unit.tsv deluxetable.tex workbook.xlsx windows_1252.csv second_table.fits
-    one_row_of_vectors.fits latin1_byte.fits text_in_quality.csv""".split()  # noqa: SIM905
+    one_row_of_vectors.fits latin1_byte.fits""".split()  # noqa: SIM905
 NUMBERS = {"columns": {"ra": "1", "dec": "2", "redshift": "3"}}
 OPTIONS: dict[str, dict[str, Any]] = {
     "two_warning_columns.csv": {"where": "ZWARN_MTL == 0"},
+    "text_in_quality.csv": {"columns": {"quality": "Q"}},
     "no_header.txt": NUMBERS,
     "numbered_header.txt": NUMBERS,
 }
@@ -30,6 +31,7 @@ MOVED = {
 }
 REFUSED: list[tuple[str, dict[str, Any], str]] = [
     ("text_in_quality.csv", {"where": "Q != 1"}, "'3?'"),
+    ("text_in_quality.csv", {}, "Column 'Q' seems to grade"),
     ("numbered_header.txt", {}, "no header, give each column's number"),
     ("list_log_mass_over_h.csv", {}, "no factor of h"),
 ]
@@ -37,10 +39,10 @@ REFUSED: list[tuple[str, dict[str, Any], str]] = [
 
 def main() -> None:
     folder, checks = data_parser(__doc__).parse_args().data / "awkward", Checks()
-    clean = _seen_from(read_spectra(folder / "reference.csv"), 150, 2)
+    clean = seen_from(read_spectra(folder / "reference.csv"), 150, 2)
     for name in (*SAME, *OPTIONS, *MOVED):
         survey = read_spectra(folder / name, **OPTIONS.get(name, {}))
-        found = _seen_from(survey, *MOVED.get(name, (150, 2)))
+        found = seen_from(survey, *MOVED.get(name, (150, 2)))
         worst = abs(found - clean).max(axis=1) if found.shape == clean.shape else [np.inf] * 3
         error = 0 if survey.z_error is None else LIGHT * survey.z_error[survey.used].max()
         checks.require(
@@ -65,7 +67,7 @@ def main() -> None:
     checks.finish()
 
 
-def _seen_from(survey: Survey, ra: float, dec: float) -> np.ndarray:
+def seen_from(survey: Spectra, ra: float, dec: float) -> np.ndarray:
     """Arcseconds east and north of the centre, and cz, of the galaxies used."""
     east = (survey.ra - ra) * np.cos(np.radians(dec))
     return np.array([3600 * east, 3600 * (survey.dec - dec), LIGHT * survey.z])[:, survey.used]

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from astropy.table import Table
 
+from outskirts.core.errors import InputError
 from outskirts.survey.redshifts import read_spectra
 
 C = 299_792.458
@@ -18,37 +20,91 @@ def flags(table, **options):
 
 
 @pytest.mark.parametrize(
-    ("column", "bad", "good", "flag"),
+    ("column", "bad", "good", "flag", "beside"),
     [
         ("Redshift Flag", ["PUN", "IFO", "MUN", "USE", "EST", "SED"],
-         ["SLS", "UUN", "S1L", "1LIN", ""], "photometric_redshift"),
-        ("z flag", ["SLS?", "SUN:", "?", "TENT"], ["SLS", "SPEC"], "low_quality"),
-        ("rvz_qual", ["E"], ["A", "D", ""], "low_quality"),
-        ("otype", ["BlueStraggler", "YSO_Candidate", "EclBin"], ["Galaxy", "QSO"], "not_a_galaxy"),
-        ("OBJTYPE", ["SKY", "BAD"], ["TGT", "GALAXY"], "not_a_galaxy"),
-        ("COADD_FIBERSTATUS", [512, 12], [0, 8], "redshift_warning"),
-        ("Z_CONF", [0], [1, 3], "low_quality"),
-        ("GOOD_SPEC", [False], [True], "low_quality"),
-        ("nQ", [1, 2], [3, np.nan], "low_quality"),
-        ("q_cz", [1, 2, 6], [3, 4, 4], "low_quality"),
+         ["SLS", "UUN", "S1L", "1LIN", ""], "photometric_redshift", ""),
+        ("z flag", ["SLS?", "SUN:", "?", "TENT"], ["SLS", "SPEC"], "low_quality", ""),
+        ("Type", ["HII", "GClstr"], ["G"], "not_a_galaxy", "Object Name"),
+        ("rvz_qual", ["E"], ["A", "D", ""], "low_quality", ""),
+        ("otype", ["BlueStraggler", "YSO_Candidate", "EclBin"], ["Galaxy"], "not_a_galaxy", ""),
+        ("OBJTYPE", ["SKY", "BAD"], ["TGT", "GALAXY"], "not_a_galaxy", ""),
+        ("COADD_FIBERSTATUS", [512, 12], [0, 8], "redshift_warning", ""),
+        ("Z_CONF", [0], [1, 3], "low_quality", "DESI_TARGET"),
+        ("ZCONF", [0, 1], [2, 3], "low_quality", "DATASET"),
+        ("GOOD_SPEC", [False], [True], "low_quality", "DESI_TARGET"),
+        ("nQ", [1, 2], [3, np.nan], "low_quality", ""),
+        ("q_cz", [1, 2, 6], [3, 4], "low_quality", "6dFGS"),
+        ("class", ["STAR", "STAR"], ["GALAXY"], "not_a_galaxy", "specObjID"),
+        ("class_spec", ["Star", "SUPERNOVAE"], ["GALAXY", "HII", "AGN"], "not_a_galaxy", ""),
+        ("z_source", ["phot"], ["spec", "grism"], "photometric_redshift", ""),
     ],
 )  # fmt: skip
-def test_each_surveys_own_marks(column, bad, good, flag):
-    table = field(len(bad + good), **{column: bad + good})
+def test_each_surveys_own_marks(column, bad, good, flag, beside):
+    table = field(n := len(bad + good), **{column: bad + good, beside or "row": range(n)})
     assert flags(table) == {flag: list(range(len(bad)))}
     (note,) = read_spectra(table).notes
     assert repr(column) in note
     assert f"removed {len(bad)} as {flag}" in note
 
 
-def test_a_scale_that_is_not_known_is_named_and_left_alone():
-    survey = read_spectra(
-        field(6, Q=[1, 1, 2, 3, 3, 4], zflag=[14, 2, 9, 3, 4, 4], flag_uv=[1] * 6)
-    )
-    assert survey.used.all()
-    assert "mark of quality: 'Q', 'zflag'." in survey.notes[0]
-    assert flags(field(2, mine=[2, 3]), columns={"quality": "mine"}) == {"low_quality": [0]}
-    assert flags(field(2, nQ=[2, 3]), columns={"quality": "none"}) == {}
+def test_a_survey_named_in_the_metadata():
+    table = Table(field(3, quality=[1, 3, 4]), meta={"SURVEY": "2dFGRS"})
+    assert flags(table) == {"low_quality": [0]}
+
+
+def test_vizier_names_for_sdss_and_euclids_ranks():
+    table = field(3, f_zsp=[4, 0, 0], spCl=["GALAXY", "STAR", "QSO"])
+    table["zsp"] = table.pop("z")
+    assert flags(table) == {"not_a_galaxy": [1], "redshift_warning": [0]}
+    table = field(3, SPE_RANK=[0, 1, 2])
+    table["SPE_Z"] = table.pop("z")
+    assert flags(table) == {"repeat_spectrum": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("Class", ["HII", "Passive", "SN", "LINER"]),
+        ("Object Type", ["cluster", "group", "void", "HII"]),
+        ("objtype", ["BAD", "G", "G", "G"]),
+        ("weight", [0, 14.4, 15.2, 9.0]),
+        ("Q", [1, 4, 4, 5]),
+        ("flag", [0, 1, 0, 3]),
+        ("dz", [-0.01, 0.02, -0.004, 0.003]),
+        ("dz", [1e-4] * 4),
+    ],
+)
+def test_a_name_alone_changes_nothing_and_is_reported(column, values):
+    spectra = read_spectra(field(200, **{column: values * 50}))
+    assert (spectra.used.all(), spectra.weight, spectra.z_error) == (True, None, None)
+    assert repr(column) in spectra.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "role", "used"),
+    [
+        ("zflag", [1, 4], "quality", 100),
+        ("q_z", [4, 2], "quality", 100),
+        ("dz", [0.004, 0.0001], "redshift_error", 100),
+        ("weight", [1, 1.4], "weight", 200),
+        ("type", ["STAR"] * 3 + ["GALAXY"], "type", 50),
+    ],
+)
+def test_what_hangs_on_a_guess_stops_until_it_is_settled(column, values, role, used):
+    table = field(200, **{column: np.resize(values, 200)})
+    with pytest.raises(InputError, match=f"'{column}'.*'{role}': 'none'"):
+        read_spectra(table)
+    assert read_spectra(table, columns={role: "none"}).used.all()
+    assert read_spectra(table, columns={role: column}).used.sum() == used
+
+
+def test_a_grade_whose_rows_lie_elsewhere_stops_the_run():
+    table = field(200, quality=["A", "C"] * 100)
+    table["z"][::2] = 0.08 + (table["z"][::2] - 0.075) / 5
+    with pytest.raises(InputError, match="A in 100 rows, C in 100 rows"):
+        read_spectra(table)
+    assert read_spectra(table, where="quality == 'A'").used.sum() == 100
 
 
 def test_marks_belong_to_the_redshift_with_the_same_ending():
@@ -76,11 +132,6 @@ def test_spectra_do_not_take_the_error_of_photometric_rows():
     assert not survey.z_error[:20].any()
 
 
-def test_grades_that_count_from_the_best_are_named_and_not_used():
-    survey = read_spectra(field(100, Q=np.repeat([1, 2, 3, 4], [70, 20, 4, 6])))
-    assert survey.used.all() and "'Q'" in survey.notes[-1]
-
-
 def test_a_code_for_an_error_is_a_blank():
     table = field(5, e_cz=[40, 40, 99, 999, 9999])
     table["cz"] = 299_792.458 * table.pop("z")
@@ -97,9 +148,17 @@ def test_rounded_redshifts():
     table = field(400)
     z = table["z"]
     assert flags(table | {"z": z.round(4)}) == {}  # a tenth end in 0 by chance
-    mixed = table | {"z": np.float32(np.r_[z[:100].round(3), z[100:]])}
+    for count in (100, 350):  # spread like the rest, so they are spectra too
+        assert flags(table | {"z": np.float32(np.r_[z[:count].round(3), z[count:]])}) == {}
+    estimates = (0.04 + z / 2).round(3)
+    mixed = table | {"z": np.float32(np.r_[estimates[:100], z[100:]])}
     assert flags(mixed) == {"rounded_redshift": list(range(100))}
     assert flags(mixed | {"z_err": [2e-4] * 400}) == {}
+    most = table | {"z": np.r_[estimates[:300], z[300:]]}
+    with pytest.raises(InputError, match="would remove 300 of 400"):
+        read_spectra(most)
+    assert flags(most, columns={"redshift_error": "none"}) == {}
+    assert flags(most, where="z != z.round(3)")["failed_where"] == list(range(300))
     survey = read_spectra(table | {"z": z.round(3)})
     assert survey.used.all()
     assert survey.z_error == pytest.approx(np.std(z - z.round(3)), rel=0.1)

@@ -102,11 +102,10 @@ def test_blanks_and_placeholders_are_flagged_and_rows_come_back_unchanged():
     [
         ("OTYPE", ["ClG", "HighPM*", "GtowardsCl"], "not_a_galaxy"),
         ("Object Type", ["GClstr", "*", "QSO"], "not_a_galaxy"),
-        ("type", ["STAR", "star", "S0*"], "not_a_galaxy"),
         ("z flag", ["PUN", "phot", "SLS"], "photometric_redshift"),
         ("ZWARN", [4, 128, 0], "redshift_warning"),
         ("z_err", [0.03, 0.01, 0.001], "imprecise_redshift"),
-        ("weight", [0, np.nan, 1.5], "no_weight"),
+        ("completeness_weight", [0, np.nan, 1.5], "no_weight"),
     ],
 )
 def test_what_a_catalogue_says_against_a_row(column, values, flag):
@@ -180,7 +179,7 @@ def test_a_mass_in_its_stated_unit():
     table = Table(PLACE | {"z": Z, "m200c": [1, 2, 3] * u.Unit("1e14 Msun"), "m500": [1, 2, 3]})
     clusters = read_clusters(table)
     np.testing.assert_allclose(clusters.m200c, [1e14, 2e14, 3e14])
-    assert "'m500' was not used" in clusters.notes[0]
+    assert "mass or its error: 'm500'" in clusters.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -191,7 +190,7 @@ def test_a_mass_in_its_stated_unit():
         ({"m200c [Msun/h]": [1e14] * 3}, "no factor of h"),
         ({"m200c": [1e14] * 3, "m200c_error": [0.1] * 3}, "log_m200c_error in dex"),
         ({"name": ["a", "b", "a"]}, "named a"),
-        ({"redshift": Z}, "list of clusters: More than one.*Call the columns"),
+        ({"redshift": Z}, "list of clusters: More than one.*`list_columns="),
     ],
 )
 def test_a_doubtful_list_of_clusters_is_refused(change, cause):
@@ -334,6 +333,9 @@ def test_the_unit_of_a_logarithm():
         read_clusters(PLACE | {"log_m200c [Msun/h]": [14] * 3})
 
 
-def test_a_lists_redshifts_under_another_name_are_not_passed_over():
-    with pytest.raises(InputError, match="Call the columns name, ra, dec and z"):
-        read_clusters({"ra": RA, "dec": DEC, "z_lambda": Z})
+@pytest.mark.parametrize("name", ["z_x", "Zmed", "bcg_z"])
+def test_a_lists_redshifts_under_another_name_are_not_passed_over(name):
+    with pytest.raises(InputError, match=r"list_columns=\{'redshift'"):
+        read_clusters(PLACE | {name: Z})
+    assert read_clusters(PLACE | {name: Z}, {"z": name}).z.tolist() == Z.tolist()
+    assert np.isnan(read_clusters(PLACE | {name: Z}, {"z": "none"}).z).all()

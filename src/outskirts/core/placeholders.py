@@ -31,16 +31,20 @@ def without_placeholders(values: np.ndarray) -> np.ndarray:
     if set(np.unique(values[np.isfinite(values) & ~nines])) - {-1, -9} == {0, 1}:
         return np.where((values == 0) | (values == 1), values, np.nan)
 
-    # The difference of a logarithm and a code, as in log SFR - log M*, is near 99 but not on it.
-    if len(np.unique(values[size < 40])) >= _MANY and not np.any((size >= 40) & (size < 80)):
+    # Beside log sSFR or an absolute magnitude, 90 or -109 is what a sum made of a code.
+    bulk = values[(size < 80) & ~small]
+    if len(np.unique(bulk)) >= _MANY and bulk.min() > -30 and bulk.max() < -5:
         values = np.where(size >= 80, np.nan, values)
     real = np.unique(values[np.isfinite(values) & ~nines & ~small])
     if not len(real):
         return np.where(nines, np.nan, values)
-    outside = np.maximum(real[0] - values, values - real[-1])
-    far = (outside > np.ptp(real) / 2) & (len(real) >= _MANY)
-    return np.where((nines & (outside > 0)) | (small & far), np.nan, values)
+    outside, span = np.maximum(real[0] - values, values - real[-1]), np.ptp(real)
+    apart = (outside > span / 10) | ((values < 0) & (real[0] >= 0))
+    far = (outside > span / 2) & (len(real) >= _MANY)
+    return np.where((nines & apart) | (small & far), np.nan, values)
 
 
 def _among(values: np.ndarray, codes: tuple[float, ...]) -> np.ndarray:
-    return np.isin(values, [*codes, *np.array(codes, np.float32)])
+    """As `np.isin`, which would make a pass for each code."""
+    known = np.unique([*codes, *np.array(codes, np.float32)])
+    return np.asarray(known[np.searchsorted(known[:-1], values)] == values)

@@ -1,6 +1,5 @@
 """An observer's list of clusters: names, centres, redshifts and any known masses."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,13 +15,34 @@ from outskirts.io.tables.files import NOTES
 from outskirts.survey import columns as sky
 from outskirts.survey import positions, velocities
 
+# Of a cluster's masses, the first that it has is used.
 _MASSES = {"m200c": "m200c(rit)?", "m200m": "m200m(ean)?", "m500c": "m500c(rit)?"}
-_RENAME = "Call the columns name, ra, dec and z (or cz, in km/s), and leave out their rivals."
+ROLES = (
+    *("name", "ra", "dec", "redshift", "cz", "redshift_error", "cz_error"),
+    *(
+        f"{log}{mass}{error}"
+        for mass in _MASSES
+        for log in ("", "log_")
+        for error in ("", "_error")
+    ),
+)
+# A table with all the columns of one of these is that catalogue: our own, redMaPPer, GAMA's groups
+# or MCXC. The last two give their centres in more than one way.
+_CATALOGUES = (
+    {"name": "name", "ra": "ra", "dec": "dec", "redshift": "z", "": "massgiven"},
+    {"redshift": "zlambda"},
+    {"name": "groupid", "ra": "itercenra", "dec": "itercendec", "redshift": "zfof"},
+    {"name": "mcxc", "ra": "radeg", "dec": "dedeg"},
+)
+_NAMES = ("name", "cluster(name|id)?|object(name)?|mainid|designation", "id|memmatchid|groupid")
 
 
 @dataclass(frozen=True)
 class ClusterList:
-    """Centres in degrees, masses in Msun and their errors in dex; NaN where not given."""
+    """Centres in degrees, masses in Msun and their errors in dex; NaN where not given.
+
+    ``table`` has the list's own columns, but for those of its names, centres and redshifts.
+    """
 
     name: np.ndarray
     ra: np.ndarray
@@ -40,64 +60,113 @@ class ClusterList:
 
 
 def read_clusters(source: TableSource, columns: Mapping[str, str] | None = None) -> ClusterList:
-    """Read a list of clusters. One with no position or redshift has NaN there."""
-    table = as_table(source, suits=lambda table: positions.candidates(table, "ra"))
-    require(len(table), "The list of clusters has no rows.")
-    used: set[str] = set()
-    notes, masses = list(table.meta.get(NOTES, ())), {}
+    """Read a list of clusters. One with no position or redshift has NaN there.
+
+    ``columns`` maps any of `ROLES` to its column, as for galaxies.
+    """
+    whole = as_table(source, suits=lambda table: positions.candidates(table, "ra"), numbered=True)
+    require(len(whole), "The list of clusters has no rows.")
+    notes = list(whole.meta.pop(NOTES, ()))
     try:
-        ra, dec, _ = positions.read_positions(table, columns or {}, notes)
+        table, chosen = sky.choose(whole, columns or {}, ROLES)
+        chosen = _known_columns(table, chosen) | chosen
+        ra, dec, found = positions.read_positions(table, chosen, notes)
         z = z_error = np.full(len(table), np.nan)
-        if _has_redshifts(table):
-            z, role, name = velocities.read_redshifts(table, columns or _own_redshift(table))
-            if errors := sky.only(velocities.find_error(table, name), f"{role}_error"):
-                z_error = velocities.read_errors(table, errors, role == "cz")
+        if chosen.get("redshift", chosen.get("cz", _has_redshifts(table))):
+            z, z_error, more = velocities.read_redshifts(table, chosen)
+            found |= more
         else:
-            notes.append("The list of clusters has no redshifts under a name such as z or cz.")
-        for name in _MASSES:
-            masses[name], masses[f"{name}_error"] = _read_mass(table, name, used)
+            notes.append("No redshifts were read from the list of clusters.")
+        names = _read_names(table, chosen, found)
+        masses = _read_masses(table, chosen, notes)
     except InputError as error:
-        # `columns` is for the galaxies, so here the remedy is to rename.
-        cause = re.sub(r"(Name|Choose) [^.]*`columns=[^.]*\.( If[^.]*\.)?", _RENAME, str(error))
+        cause = str(error).replace("`columns", "`list_columns")
         raise InputError(f"In the list of clusters: {cause}") from error
-    for other in sky.named(table, r".*(mass|mvir|m200|m500).*"):
-        if other not in used:
-            notes.append(f"The clusters' column {other!r} was not used as a mass or its error.")
+    own = Table([c for c in whole.itercols() if c.name not in found.values()], copy=False)
     z = np.where(z > 0, z, np.nan)
-    names = _read_names(table)
-    return ClusterList(names, ra, dec, z, z_error, **masses, table=table, notes=tuple(notes))
+    return ClusterList(names, ra, dec, z, z_error, **masses, table=own, notes=tuple(notes))
+
+
+def _known_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
+    """Those of a known catalogue, or a lone z_cl, which in a table of galaxies is not theirs."""
+    own = {"redshift": "(z|redshift)(cl|clus|clust|cluster|bcg)"}
+    for roles in _CATALOGUES + (() if velocities.redshift_like(table) else (own,)):
+        found = {role: sky.named(table, pattern) for role, pattern in roles.items()}
+        if all(len(names) == 1 for names in found.values()):
+            skipped = ("", "redshift" if "cz" in chosen else "")
+            return {role: names[0] for role, names in found.items() if role not in skipped}
+    return {}
 
 
 def _has_redshifts(table: Table) -> bool:
-    """Under any name, such as z_lambda: to pass them over could fit another cluster."""
-    others = [n for n in sky.named(table, "(z|redshift).+") if table[n].dtype.kind == "f"]
-    return any(
-        np.any(numeric_column(table, n) > 0) for n in velocities.redshift_like(table) + others
-    )
+    """Under any name: to pass them over could fit another cluster."""
+    names = velocities.redshift_like(table)
+    others = [
+        n for n in sky.named(table, "(z|redshift).+|.+(z|redshift)") if table[n].dtype.kind == "f"
+    ]
+    return any(np.any(numeric_column(table, name) > 0) for name in names + others)
 
 
-def _own_redshift(table: Table) -> dict[str, str]:
-    """A lone column such as z_cl, which in a table of galaxies would not be theirs."""
-    own = sky.named(table, "(z|redshift)(cl|clus|clust|cluster|bcg)")
-    alone = len(own) == 1 and set(velocities.redshift_like(table)) <= set(own)
-    return {"redshift": own[0]} if alone else {}
-
-
-def _read_names(table: Table) -> np.ndarray:
-    found = sky.named(table, "name") + sky.named(table, "cluster(name|id)?|id|object(name)?|mainid")
-    names = text_column(table, found[0]) if found else np.full(len(table), "")
+def _read_names(table: Table, chosen: Mapping[str, str], found: dict[str, str]) -> np.ndarray:
+    """From a column so named, or else the first whose words all differ. It joins ``found``."""
+    free = [n for n in sky.named(table, ".*") if sky.is_text(table, n) and n not in found.values()]
+    distinct = (n for n in free if len(set(text_column(table, n)) - {""}) == len(table))
+    likely = sky.named(table, *_NAMES) or sky.described(table, r"meta\.id;meta\.main")
+    found["name"] = chosen.get("name", next(iter(likely or distinct), ""))
+    names = text_column(table, found["name"]) if found["name"] else np.full(len(table), "")
     names = np.where(names == "", [f"cluster {row + 1}" for row in range(len(table))], names)
     twice = [str(name) for name, count in Counter(names).items() if count > 1]
-    require(not twice, f"More than one cluster is named {', '.join(twice[:5])}. Rename or drop it.")
+    require(
+        not twice,
+        f"More than one cluster is named {', '.join(twice[:5])}. Rename or drop it, or number the "
+        "clusters with `columns={'name': 'none'}`.",
+    )
     return names
 
 
-def _read_mass(table: Table, name: str, used: set[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Masses in Msun and errors in dex. The names of the columns that gave them join ``used``."""
+def _read_masses(
+    table: Table, chosen: Mapping[str, str], notes: list[str]
+) -> dict[str, np.ndarray]:
+    """Each kind of mass and its error. The notes name every mass that is left out."""
+    masses: dict[str, np.ndarray] = {}
+    used, has_mass = set(), np.zeros(len(table), bool)
+    ours = sky.named(table, "massgiven")  # our own table, in which what was fitted is fitted again
+    for name in _MASSES:
+        mass, error, sources = _read_mass(table, name, chosen)
+        if ours:
+            mass = np.where(numeric_column(table, ours[0]) > 0, mass, np.nan)
+        elif count := np.sum(has_mass & np.isfinite(mass)):
+            notes.append(
+                f"The clusters' mass {sources[0]!r} was not used for the {count:,} with another: "
+                "the first of M200c, M200m and M500c is taken."
+            )
+        masses |= {name: mass, f"{name}_error": error}
+        has_mass |= np.isfinite(mass)
+        used |= set(sources)
+    others = [n for n in sky.named(table, r".*(mass|mvir|m[25]00|msz).*") if n not in used]
+    if others and not ours:
+        notes.append(
+            f"Not used as a cluster's mass or its error: {', '.join(map(repr, others))}. To use "
+            "one, give its kind and unit, as in `list_columns={'m500c': 'NAME:1e14Msun'}`."
+        )
+    return masses
 
-    def column(pattern: str) -> str | None:
-        found = sky.only(sky.named(table, pattern), name)
-        used.add(found or "")
+
+def _read_mass(
+    table: Table, name: str, chosen: Mapping[str, str]
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Masses in Msun, errors in dex, and the columns that gave them."""
+    sources: list[str] = []
+
+    def column(role: str, *patterns: str) -> str | None:
+        """A role that the user gives, linear or as a logarithm, outranks the other form."""
+        if {role.removeprefix("log_"), "log_" + role.removeprefix("log_")} & set(chosen):
+            found = chosen.get(role)
+        else:
+            found = sky.only(
+                [n for n in sky.named(table, *patterns) if n not in chosen.values()], role
+            )
+        sources.extend([found] if found else [])
         return found
 
     def positive(values: np.ndarray) -> np.ndarray:
@@ -106,37 +175,38 @@ def _read_mass(table: Table, name: str, used: set[str]) -> tuple[np.ndarray, np.
     linear = f"{_MASSES[name]}(msun)?"
     logarithm, error_of = f"log(10)?{linear}", "{0}(err|error)|e{0}".format
     mass = error = np.full(len(table), np.nan)
-    if source := column(linear):
+    if source := column(name, linear):
         mass = positive(sky.values_in(table, source, units.Msun))
-    elif source := column(logarithm):
+    elif source := column(f"log_{name}", logarithm):
         unit = sky.stated_unit(table, source)
         unit = getattr(unit, "physical_unit", unit)  # that of dex(Msun)
         scale = 1 if unit in (None, units.one, units.dex) else sky.factor(source, unit, units.Msun)
         values = numeric_column(table, source)
         mass = scale * 10 ** np.minimum(np.where(is_code(values), np.nan, values), 99)
     else:
-        return mass, error
+        return mass, error, sources
     require(
-        not re.search(r"/ ?h\b|\bh(\^|\*\*)?[{(]?-1", table[source].description or ""),
-        f"Column {source!r} is described with a factor of h. Give it in Msun, with no factor of h.",
+        not sky.says(table, source, r".*(/ ?h\b|\bh(\^|\*\*)?[{(]?-1)"),
+        f"Column {source!r} is described with a factor of h. Name it with its true unit after a "
+        "colon, and no factor of h, as in NAME:1.43Msun for Msun/h at h = 0.7.",
     )
     wrong = np.flatnonzero((mass < 1e11) | (mass > 1e17))
     if len(wrong):
         raise InputError(
             f"Row {wrong[0] + 1} of {source!r} gives a mass of {mass[wrong[0]]:.3g} Msun, which no "
-            f"cluster has. Give {name} in Msun with no h, like 5e14, or log_{name}, like 14.7."
+            f"cluster has. Give it in Msun with no h, or say what it holds, as in "
+            f"`columns={{{name!r}: '{source}:1e14Msun'}}` or "
+            f"`columns={{'log_{name}': {source!r}}}`."
         )
-    if source := column(error_of(logarithm)) or column("masserror"):
+    if source := column(f"log_{name}_error", error_of(logarithm), "masserror"):
         error = positive(numeric_column(table, source))
-    elif source := column(error_of(linear)):
+    elif source := column(f"{name}_error", error_of(linear)):
         error = positive(sky.values_in(table, source, units.Msun)) / mass / np.log(10)
-    elif (low := column(f"{logarithm}p16")) and (source := column(f"{logarithm}p84")):
+    elif (low := column("p16", f"{logarithm}p16")) and (source := column("p84", f"{logarithm}p84")):
         error = positive(numeric_column(table, source) - numeric_column(table, low)) / 2
     require(
         not np.any((error < 1e-6) | (error > 3)),
         f"Column {source!r} cannot be the masses' errors. Give {name}_error in Msun, or "
         f"log_{name}_error in dex.",
     )
-    if given := column("massgiven"):  # our own table of clusters: fit again what was fitted
-        mass = np.where(numeric_column(table, given) > 0, mass, np.nan)
-    return mass, error
+    return mass, error, sources

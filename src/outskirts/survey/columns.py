@@ -1,7 +1,7 @@
 """Columns of an observer's table: finding one by its name, and reading it in the unit wanted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from astropy import units
@@ -9,16 +9,56 @@ from astropy.table import Table
 
 from outskirts.core.errors import require
 from outskirts.core.placeholders import is_nines
-from outskirts.io.tables.access import numeric_column
+from outskirts.io.tables.access import find_column, numeric_column
 
 KM_S = units.km / units.s
 _BRACKETS = r"\s*[\[(]([^\])]*)[\])]\s*$"
 _SPELLINGS = {
-    "deg": r"deg(rees?)?|°|\"?d:m:s\"?",
-    "h": r"h(ou)?rs?|\"?h:m:s\"?",
+    "deg": r"deg(rees?)?|°|\"?d:?m:?s\"?",
+    "h": r"h(ou)?rs?|\"?h:?m:?s\"?",
     "rad": "rad(ians?)?",
     "km/s": "km/s(ec)?|kms(-1)?",
 }
+_ALIASES = {"z": "redshift", "z_error": "redshift_error", "velocity": "cz"}
+
+
+def choose(
+    table: Table, columns: Mapping[str, str], roles: Collection[str]
+) -> tuple[Table, dict[str, str]]:
+    """A view of the table in the units that the user gave, and the column of each role given.
+
+    A role that is switched off has ``""``. The parts of a split angle are joined by tabs.
+    """
+    view, chosen = table.copy(copy_data=False), {}
+    for given, value in columns.items():
+        role, text, unit = _ALIASES.get(word := given.strip().lower(), word), str(value), ""
+        require(role in roles, f"{given!r} is not a column's role. Use {', '.join(roles)}.")
+        if text.lower() in ("", "none") and role not in ("ra", "dec"):
+            chosen[role] = ""
+            continue
+        if ":" in text and text not in table.colnames:
+            text, unit = map(str.strip, text.rsplit(":", 1))
+        is_split = role in ("ra", "dec") and text not in table.colnames
+        names = [_column(table, part) for part in (text.split(",") if is_split else [text])]
+        chosen[role] = "\t".join(names)
+        for column in (view[name] for name in names if unit):
+            if re.fullmatch(r"(?i)[BJ]\d{4}", unit):
+                column.meta = {"equinox": unit}
+            elif unit in ("radio", "optical", "relativistic"):
+                column.description, column.meta = f"{unit} convention", {}
+            else:
+                column.unit = _parsed(unit)
+                column.description = column.description if role in ("ra", "dec") else None
+                require(column.unit, f"{unit!r} is not a unit, like hour, rad, m/s or 1e14Msun.")
+    return view, chosen
+
+
+def _column(table: Table, name: str) -> str:
+    """The column of this name, or with this number, counting from 1."""
+    is_number = name.strip().isdecimal() and name not in table.colnames
+    if is_number and 0 < int(name) <= len(table.columns):
+        return str(table.colnames[int(name) - 1])
+    return find_column(table, name)
 
 
 def key(name: str) -> str:
@@ -27,9 +67,22 @@ def key(name: str) -> str:
     return re.sub(r"(?!^_)[\W_]", "", bare.strip().lower())
 
 
-def named(table: Table, pattern: str) -> list[str]:
-    """The columns of single values whose `key` matches."""
-    return [n for n in table.colnames if re.fullmatch(pattern, key(n)) and table[n].ndim == 1]
+def named(table: Table, *patterns: str) -> list[str]:
+    """The columns of single values whose `key` matches the first pattern that any matches."""
+    keys = {name: key(name) for name in table.colnames if table[name].ndim == 1}
+    found = ([name for name in keys if re.fullmatch(pattern, keys[name])] for pattern in patterns)
+    return next(filter(None, found), [])
+
+
+def says(table: Table, name: str, pattern: str) -> bool:
+    """Whether the column's UCD, or else its description, starts as the pattern does."""
+    texts = table[name].meta.get("ucd"), table[name].description
+    return any(re.match(pattern, str(text), re.IGNORECASE) for text in texts if text)
+
+
+def described(table: Table, pattern: str) -> list[str]:
+    """The columns of single values that `says` finds."""
+    return [n for n in table.colnames if table[n].ndim == 1 and says(table, n, pattern)]
 
 
 def only(candidates: Sequence[str], role: str) -> str | None:
@@ -56,10 +109,11 @@ def values_in(table: Table, name: str, unit: units.UnitBase) -> np.ndarray:
 def factor(name: str, stated: units.UnitBase, unit: units.UnitBase) -> float:
     """What turns a column's values from their stated unit into another."""
     stated = units.hourangle if stated == units.hour else stated
+    example = "1.43Msun for Msun/h at h = 0.7" if unit == units.Msun else unit
     require(
         isinstance(stated, units.UnitBase) and stated.is_equivalent(unit),
-        f"Column {name!r} is in {stated}, which cannot be converted to {unit}. Convert it, with "
-        "no factor of h, or correct its unit.",
+        f"Column {name!r} is in {stated}, which cannot be converted to {unit}. Name it with its "
+        f"true unit after a colon, and no factor of h, as in NAME:{example}.",
     )
     return float(stated.to(unit))
 
@@ -67,7 +121,7 @@ def factor(name: str, stated: units.UnitBase, unit: units.UnitBase) -> float:
 def stated_unit(table: Table, name: str) -> units.UnitBase | None:
     """The column's own unit, or else the one in brackets after its name."""
     unit = table[name].unit
-    return _unit_in_name(name) if unit is None or unit == units.one else _spelt(str(unit)) or unit
+    return _unit_in_name(name) if unit is None or unit == units.one else _parsed(str(unit)) or unit
 
 
 def has_velocity_unit(table: Table, name: str) -> bool:
@@ -75,14 +129,14 @@ def has_velocity_unit(table: Table, name: str) -> bool:
     return unit is not None and unit.is_equivalent(KM_S)
 
 
-def _spelt(text: str) -> units.UnitBase | None:
+def _parsed(text: str) -> units.UnitBase | None:
     found = (unit for unit, pattern in _SPELLINGS.items() if re.fullmatch(pattern, text.lower()))
-    return next(map(units.Unit, found), None)
+    unit = units.Unit(next(found, text), parse_strict="silent")
+    return None if isinstance(unit, units.UnrecognizedUnit) else unit
 
 
 def _unit_in_name(name: str) -> units.UnitBase | None:
     found = re.search(_BRACKETS, name)
     if not found or not found[1].strip() or re.search(r"[BJ]?(19|20)\d\d", found[1]):
         return None
-    unit = _spelt(found[1].strip()) or units.Unit(found[1].strip(), parse_strict="silent")
-    return None if isinstance(unit, units.UnrecognizedUnit) else unit
+    return _parsed(found[1].strip())

@@ -12,7 +12,7 @@ from outskirts.core.errors import InputError, require
 from outskirts.core.placeholders import is_nines
 from outskirts.io.tables.access import numeric_column, text_column
 from outskirts.io.tables.delimited import BLANKS
-from outskirts.survey.columns import factor, is_text, named, only, stated_unit
+from outskirts.survey.columns import described, factor, is_text, named, only, stated_unit
 
 # Each pattern must match the whole of a name's letters and digits. Earlier forms win.
 _AXES = {"ra": "(ra|rightascension|alpha|α)", "dec": "(dec?|decl|declination|delta|δ)"}  # noqa: RUF001
@@ -36,10 +36,10 @@ _SEXAGESIMAL = r"^([+-]?)\s*(\d+)([ :hd°])\s*(\d+(?:\.\d*)?)(?:[ :m'′]\s*(\d+
 
 
 def candidates(table: Table, axis: str) -> list[str]:
-    """The columns with the best form of name for ``ra`` or ``dec``."""
+    """The columns with the best form of name for ``ra`` or ``dec``, or else with its UCD."""
     names = [name for name in table.colnames if table[name].ndim == 1]
     found = ([n for n in names if re.fullmatch(f.format(_AXES[axis]), _flat(n))] for f in _FORMS)
-    return next(filter(None, found), [])
+    return next(filter(None, found), described(table, rf"pos\.eq\.{axis}\b"))
 
 
 def read_positions(
@@ -53,6 +53,11 @@ def read_positions(
     ra_name, dec_name = " ".join(ra_parts), " ".join(dec_parts)
     require(ra_name != dec_name, f"Column {ra_name!r} cannot be both ra and dec.")
     ra, dec = _read_axis(table, "ra", ra_parts), _read_axis(table, "dec", dec_parts)
+    require(
+        {_unit(table, "ra", ra_parts[-1]), _unit(table, "dec", dec_parts[-1])} != {units.rad, None},
+        f"One of {ra_name!r} and {dec_name!r} is in radians, and the other has no unit. Give both, "
+        "as in `columns={'ra': 'NAME:rad', 'dec': 'NAME:rad'}`.",
+    )
     missing = np.isnan(ra) | np.isnan(dec)
     for values, name, low, high in ((ra, ra_name, -180, 360), (dec, dec_name, -90, 90)):
         wrong = np.flatnonzero(~missing & ((values < low) | (values > high)))
@@ -60,7 +65,7 @@ def read_positions(
             raise InputError(
                 f"Row {wrong[0] + 1} of column {name!r} is {values[wrong[0]]:g} degrees, outside "
                 f"{low} to {high}. Check that RA and Dec are not swapped, and are in degrees or "
-                "sexagesimal with RA in hours. For sexagesimal degrees, name the column 'RA (deg)'."
+                "sexagesimal with RA in hours. Give any other unit as `columns={'ra': 'NAME:deg'}`."
             )
     ra[missing] = dec[missing] = np.nan
     if len(ra_parts) == 1 and (~missing).sum() >= 10:
@@ -116,7 +121,7 @@ def _unit(table: Table, axis: str, name: str) -> units.UnitBase | None:
 
 
 def _text(table: Table, name: str) -> pd.Series:
-    return pd.Series(text_column(table, name)).str.replace("[−–]", "-", regex=True)
+    return pd.Series(text_column(table, name)).str.replace("[−–—]", "-", regex=True)
 
 
 def _is_sexagesimal(table: Table, name: str) -> bool:
@@ -195,23 +200,31 @@ def _check_shape(table: Table, name: str, dec_name: str, known: np.ndarray, cove
         marked = _text(table, name).str.contains("[hd°]").any()
         odd = not marked and 10 * height < width < 22 * height and np.ptp(ra) < 180
         doubt = "sexagesimal degrees: as hours, the field would be a thin strip" if odd else ""
-    elif ra.min() >= 0 and ra.max() <= 2 * np.pi and abs(dec).max() <= np.pi / 2 and width * height:
-        doubt = "" if covers else "radians: RA stays below 2 pi and Dec within pi/2"
+    elif (
+        abs(ra).max() <= 2 * np.pi and abs(dec).max() <= np.pi / 2 and width * height and not covers
+    ):
+        doubt = "radians: RA stays below 2 pi and Dec within pi/2"
     else:
-        odd = ra.min() >= 0 and ra.max() <= 24 and 0 < width < height / 5
-        doubt = "decimal hours: as degrees, the field would be a thin strip" if odd else ""
+        odd = abs(ra).max() <= 24 and (
+            0 < width < height / 5 or (0 <= ra.min() < 0.5 and ra.max() > 23.5)
+        )
+        doubt = "decimal hours: RA stays below 24, in a thin strip or around 0" if odd else ""
+    unit = {"r": "rad", "d": "hour"}.get(doubt[:1], "deg")
     require(
         not doubt,
-        f"Column {name!r} looks like {doubt}. State its unit by renaming it '{name} (deg)', "
-        f"'{name} (hours)' or '{name} (rad)', and likewise {dec_name!r} if that is in radians.",
+        f"Column {name!r} looks like {doubt}. State its unit, deg, hour or rad, as in "
+        f"`columns={{'ra': '{name}:{unit}'}}`, and that of {dec_name!r} if it is radians.",
     )
 
 
 def _frame(table: Table, names: list[str]) -> tuple[str, str] | None:
     """The frame and equinox, if the names, descriptions or FITS header give others than J2000."""
+    said = [*(table[name].description or "" for name in names), str(table.meta.get("EQUINOX", ""))]
+    names = [
+        table[name].meta["equinox"] for name in names if "equinox" in table[name].meta
+    ] or names
     if julian := re.search(r"(?i)j(?!2000)(19|20)\d\d", " ".join(names)):
         return "fk5", julian[0].upper()
-    said = [*(table[name].description or "" for name in names), str(table.meta.get("EQUINOX", ""))]
     found = re.search(_EQUINOX, " ".join(names)) or re.search(_STATED, " ".join(said))
     if not found or found[1] or names[0].endswith(".ra"):
         return None

@@ -5,27 +5,28 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from astropy.table import Table
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.errors import InputError, require
 from outskirts.core.flags import ROW
-from outskirts.core.sphere import directions
-from outskirts.io.tables.access import TableSource, as_table, find_column, numeric_column
+from outskirts.core.placeholders import is_code, is_no_magnitude
+from outskirts.io.tables.access import TableSource, as_table, numeric_column
 from outskirts.io.tables.expressions import passes
 from outskirts.io.tables.files import NOTES
 from outskirts.survey import positions, quality, velocities
-from outskirts.survey.columns import named, only
+from outskirts.survey.columns import choose, is_text, named, only
+from outskirts.survey.marks import marked
+from outskirts.survey.repeats import repeats
 
-# Two rows are one galaxy within either pair of limits, in arcseconds and km/s.
-SAME_PLACE = (1.0, 1000.0)
-SAME_VELOCITY = (5.0, 150.0)
-
-_NEEDED = ("ra", "dec", "redshift", "cz")
-_OPTIONAL = ("redshift_error", "cz_error", "weight", "type", "redshift_kind", "warning", "quality")
-_ALIASES = {"z": "redshift", "z_error": "redshift_error", "velocity": "cz"}
+ROLES = (
+    *("ra", "dec", "redshift", "cz", "redshift_error", "cz_error", "weight"),
+    *("type", "redshift_kind", "warning", "quality", "magnitude", "stellar_mass"),
+)
+_MAGNITUDE = "(abs|petro|c?model)?mag{0}|{0}(abs|petro)?mag|m{0}"
+_BRIGHTNESS = {
+    "stellar_mass": ("(lg|log|log10)?(mstar|mstellar|stellarmass)",),
+    "magnitude": (*map(_MAGNITUDE.format, "rik"), "(abs)?mag(nitude)?"),
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Spectra:
     ``ra`` and ``dec`` are in degrees; they and ``z`` are NaN where there is no usable value.
     ``z_error`` and ``weight`` are finite throughout. ``unused`` maps each flag that some row has
     to the mask of those rows. ``columns`` maps each role to the column that filled it.
+    ``brightness`` ranks the galaxies of one cluster: log10 of the stellar mass, or else -0.4 times
+    the magnitude, and NaN where there is none.
     """
 
     table: Table
@@ -51,7 +54,10 @@ class Spectra:
     @property
     def used(self) -> np.ndarray:
         """The mask of rows with no flag."""
-        return _unflagged(self.unused, len(self.table))
+        used = np.ones(len(self.table), bool)
+        for mask in self.unused.values():
+            used &= ~mask
+        return used
 
 
 def read_spectra(
@@ -63,9 +69,9 @@ def read_spectra(
 ) -> Spectra:
     """Read galaxies' positions and redshifts, and flag the rows that a fit must not use.
 
-    ``columns`` maps a role to its column's name or number, or an optional role to ``"none"``;
-    other roles are found by name. ``where`` keeps the rows for which a comparison is true.
-    ``centres`` are places, in degrees, that the catalogue is expected to cover.
+    ``columns`` maps a role to its column's name or number, with any unit after a colon, or to
+    ``"none"``; other roles are found by name. ``where`` keeps the rows for which a comparison is
+    true. ``centres`` are places, in degrees, that the catalogue is expected to cover.
 
     Examples
     --------
@@ -73,61 +79,93 @@ def read_spectra(
     >>> read_spectra(galaxies).used.tolist()
     [True, False]
     """
-    table = as_table(source, suits=is_catalogue, numbered=True)
-    notes = list(table.meta.pop(NOTES, ()))
-    require(len(table), "The table of galaxies has no rows.")
-    chosen = _check_roles(table, columns or {})
+    whole = as_table(source, suits=is_catalogue, numbered=True)
+    notes = list(whole.meta.pop(NOTES, ()))
+    require(len(whole), "The table of galaxies has no rows.")
+    table, chosen = choose(whole, columns or {}, ROLES)
     ra, dec, found = positions.read_positions(table, chosen, notes, centres)
-    z, role, name = velocities.read_redshifts(table, chosen)
+    z, z_error, more = velocities.read_redshifts(table, chosen)
+    role, name = next(iter(more.items()))
     require(name not in found.values(), f"Column {name!r} cannot be a position and the {role}.")
-    found[role] = name
+    found |= more
     if role == "cz":
         notes.append(f"Column {name!r} was read as cz, in km/s unless it states a unit.")
 
-    unused = {flag: np.zeros(len(table), bool) for flag in ROW}
-    unused |= {"no_position": np.isnan(ra), "no_redshift": np.isnan(z)}
-    passed, cut = (np.ones(len(table), bool), ()) if where is None else passes(table, where)
-    marks = quality.marked(table, chosen, name, cut)
-    for rule, column, bad in marks:
-        if count := (bad & _unflagged(unused, len(table))).sum():
-            notes.append(f"Column {column!r} ({rule.meaning}) removed {count:,} as {rule.flag}.")
-        unused[rule.flag] |= bad
-        found.setdefault(rule.role, column)
-    unused["failed_where"] = ~passed
+    unused: dict[str, np.ndarray] = {}
+    usable = np.ones(len(table), bool)
 
+    def remove(flag: str, bad: np.ndarray, why: str = "", doubt: str = "") -> None:
+        """A rule in ``doubt`` rests on our reading of the rows, and may not remove most of them."""
+        count, left = np.count_nonzero(bad & usable), np.count_nonzero(usable)
+        require(
+            not doubt or count <= left / 2, f"{why} would remove {count:,} of {left:,}. {doubt}"
+        )
+        if why and count:
+            notes.append(f"{why} removed {count:,} as {flag}.")
+        if bad.any():
+            unused[flag] = unused.get(flag, False) | bad
+            usable[bad] = False
+
+    remove("no_position", np.isnan(ra))
+    remove("no_redshift", np.isnan(z))
+    cut: tuple[str, ...] = ()
+    if where is not None:
+        passed, cut = passes(table, where)
+        remove("failed_where", ~passed)
+    for mark, column, bad in marked(table, chosen, name, cut):
+        doubt = f"If it should, give `columns={{{mark.role!r}: {column!r}}}`; if not, "
+        doubt = "" if mark.surveys else f"{doubt}`columns={{{mark.role!r}: 'none'}}`."
+        remove(mark.flag, bad, f"Column {column!r} ({mark.meaning})", doubt)
+        found.setdefault(mark.role, column)
+        cut += (column,)
     weight = None
-    if weights := chosen["weight"] if "weight" in chosen else _find_weight(table):
-        found["weight"], weight = weights, numeric_column(table, weights)
-        unused["no_weight"] = ~(np.isfinite(weight) & (weight > 0))
-        weight[unused["no_weight"]] = 0
-    z_error = _read_errors(table, chosen, found, role)
-    unused["imprecise_redshift"] = quality.imprecise(z, z_error)
-    unused["rounded_redshift"], floor = _rounded(z, z_error, _unflagged(unused, len(table)), notes)
-    usable = _unflagged(unused, len(table))
+    if weights := chosen.get("weight", only(named(table, "completenessweight"), "weight")):
+        found["weight"], weight = weights, np.nan_to_num(numeric_column(table, weights), posinf=0)
+        remove("no_weight", weight <= 0, f"Column {weights!r} (blank, or not positive)")
+        weight[weight <= 0] = 0
+    remove("imprecise_redshift", quality.imprecise(z, z_error))
+    coarse, floor = quality.rounded(z, usable)
+    if "" not in (chosen.get("redshift_error"), chosen.get("cz_error")):
+        doubt = (
+            "If they are from spectra, keep them with `columns={'redshift_error': 'none'}`; if "
+            f'not, remove them with `where="{name} != {name}.round(3)"`.'
+        )
+        why = "The rule against redshifts with few decimals and no error"
+        remove("rounded_redshift", coarse & np.isnan(z_error), why, doubt)
     if not usable.any():
-        counts = ", ".join(f"{mask.sum():,} {flag}" for flag, mask in unused.items() if mask.any())
+        counts = ", ".join(f"{mask.sum():,} {flag}" for flag, mask in unused.items())
         read = ", ".join(f"{role}={name}" for role, name in found.items())
         check = "`where`, and that the columns" if where else "that the columns"
         raise InputError(
             f"No row can be used ({counts}). Check {check} hold positions and spectroscopic "
             f"redshifts: {read}."
         )
-    unused["repeat_spectrum"] = _repeats(ra, dec, z, z_error, np.flatnonzero(usable))
-
-    has_errors, blank = bool({"redshift_error", "cz_error"} & set(found)), np.isnan(z_error)
-    spectra = z_error[usable & (LIGHT * z_error <= quality.SPECTRUM_KM_S * (1 + z))]
-    z_error[blank] = typical = np.median(spectra) if len(spectra) else 0
-    if has_errors and (count := (blank & usable).sum()):
-        notes.append(f"{count:,} row(s) have no error, and were given {LIGHT * typical:.0f} km/s.")
-    heeded = {*found.values(), *cut, *(column for _, column, _ in marks), *named(table, "rvztype")}
-    if others := quality.unheeded(table, heeded):
+    repeat, solutions = repeats(ra, dec, z, z_error, usable)
+    remove("repeat_spectrum", repeat)
+    _check_own(z[usable], name, 0 if where or "quality" in chosen else solutions)
+    cut += tuple(named(table, "rvztype"))
+    if others := quality.check_unused(table, z, usable, chosen | found, cut):
         notes.append(
-            f"Not used, though named like a mark of quality: {', '.join(map(repr, others))}. "
-            "If one tells bad redshifts from good, cut on it with `where`."
+            f"Not used, so all of their values were kept: {', '.join(map(repr, others))}. Cut on "
+            "a mark of quality with `where`; name errors or completeness weights with `columns`."
         )
-    errors = np.maximum(z_error, floor) if has_errors or floor.any() else None
-    unused = {flag: mask for flag, mask in unused.items() if mask.any()}
-    return Spectra(table, ra, dec, z, errors, weight, unused, found, tuple(notes))
+
+    errors = None
+    if len(more) > 1 or floor.any():
+        blank = np.isnan(z_error)
+        if blank.any():
+            spectra = z_error[usable & (LIGHT * z_error <= quality.SPECTRUM_KM_S * (1 + z))]
+            z_error[blank] = typical = np.median(spectra) if len(spectra) else 0
+        if len(more) > 1 and (count := (blank & usable).sum()):
+            notes.append(
+                f"{count:,} row(s) have no error, and were given {LIGHT * typical:.0f} km/s."
+            )
+        errors = np.maximum(z_error, floor)
+    brightness = _read_brightness(table, chosen, found, notes)
+    unused = {flag: unused[flag] for flag in ROW if flag in unused}
+    return Spectra(
+        whole, ra, dec, z, errors, weight, unused, found, tuple(notes), brightness=brightness
+    )
 
 
 def is_catalogue(table: Table) -> bool:
@@ -135,109 +173,42 @@ def is_catalogue(table: Table) -> bool:
     return bool(positions.candidates(table, "ra") and velocities.redshift_like(table))
 
 
-def _unflagged(unused: Mapping[str, np.ndarray], rows: int) -> np.ndarray:
-    return ~np.any([np.zeros(rows, bool), *unused.values()], axis=0)
-
-
-def _check_roles(table: Table, columns: Mapping[str, str]) -> dict[str, str]:
-    """The user's choices under their proper names, with ``""`` for a role that is switched off."""
-    chosen = {}
-    for given, name in columns.items():
-        role = _ALIASES.get(given.strip().lower(), given.strip().lower())
-        roles = _NEEDED + _OPTIONAL
-        require(role in roles, f"{given!r} is not a column's role. Use {', '.join(roles)}.")
-        off = role in _OPTIONAL and str(name).lower() in ("", "none")
-        parts = (
-            str(name).split(",")
-            if role in ("ra", "dec") and name not in table.colnames
-            else [str(name)]
-        )
-        chosen[role] = "" if off else "\t".join(_column(table, part) for part in parts)
-    return chosen
-
-
-def _column(table: Table, name: str) -> str:
-    """The column of this name, or with this number, counting from 1."""
-    if (
-        name.strip().isdecimal()
-        and name not in table.colnames
-        and 0 < int(name) <= len(table.columns)
-    ):
-        return str(table.colnames[int(name) - 1])
-    return find_column(table, name)
-
-
-def _find_weight(table: Table) -> str | None:
-    return only(named(table, "(completeness)?weight"), "weight")
-
-
-def _read_errors(
-    table: Table, chosen: Mapping[str, str], found: dict[str, str], role: str
-) -> np.ndarray:
-    """Errors in z, NaN where there is none. Their column joins ``found``."""
-    given = [error for error in ("cz_error", "redshift_error") if error in chosen]
-    kind = max(given, key=lambda error: bool(chosen[error]), default=f"{role}_error")
-    name = chosen[kind] if given else only(velocities.find_error(table, found[role]), kind)
-    if not name:
-        return np.full(len(table), np.nan)
-    found[kind] = name
-    return velocities.read_errors(table, name, "cz" in (role, kind[:2]))
-
-
-def _rounded(
-    z: np.ndarray, z_error: np.ndarray, usable: np.ndarray, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows too rounded to use, and the error that rounding alone gives the others.
-
-    Among precise redshifts, those with few decimals and no error are mostly estimates.
-    """
-    two, three = (quality.rounded_to(np.where(usable, z, np.nan), d) for d in (2, 3))
-    is_mixed = np.sum(usable & ~three) >= max(5, usable.sum() / 10)
-    dropped = (two | (three & is_mixed)) & np.isnan(z_error)
-    if dropped.any():
-        notes.append(
-            f"{dropped.sum():,} redshifts are rounded to {3 if is_mixed and three.any() else 2} "
-            "decimals or fewer, and were removed. To keep them, give each an error."
-        )
-    return dropped, np.select([two, three], [0.01, 0.001]) / np.sqrt(12)
-
-
-def _repeats(
-    ra: np.ndarray, dec: np.ndarray, z: np.ndarray, z_error: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    """Of these rows, all but the best one of each galaxy."""
-    repeat = np.zeros(len(z), bool)
-
-    def keep_best(rows: np.ndarray, galaxy: np.ndarray) -> None:
-        order = np.lexsort((rows, z_error[rows], galaxy))
-        repeat[rows[order]] = np.diff(galaxy[order], prepend=-1) == 0
-
-    # Equal positions are searched once: a thousand copies of one would make half a million pairs.
-    sites, site = np.unique(ra[rows] + 1j * dec[rows], return_inverse=True)
-    near, arcsec = _pairs(directions(sites.real, sites.imag))
-    crowded = (np.bincount(site) > 1)[site] | np.isin(site, near)
-    rows, place = rows[crowded], _groups(near[arcsec <= SAME_PLACE[0]], len(sites))[site[crowded]]
-    order = np.lexsort((z[rows], place))
-    rows, place = rows[order], place[order]
-    gap = LIGHT * np.diff(np.log1p(z[rows]), prepend=0)
-    keep_best(rows, np.cumsum((np.diff(place, prepend=-1) != 0) | (gap > SAME_PLACE[1])))
-
-    rows = rows[~repeat[rows]]
-    near, _ = _pairs(directions(ra[rows], dec[rows]))
-    gap = LIGHT * abs(np.diff(np.log1p(z[rows[near]]))[:, 0])
-    keep_best(rows, _groups(near[gap <= SAME_VELOCITY[1]], len(rows)))
-    return repeat
-
-
-def _pairs(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs that may be one galaxy, and their separations in arcseconds."""
-    tree = KDTree(vectors, balanced_tree=False)
-    near = tree.query_pairs(np.radians(SAME_VELOCITY[0] / 3600), output_type="ndarray")
-    return near, 3600 * np.degrees(
-        np.linalg.norm(vectors[near[:, 0]] - vectors[near[:, 1]], axis=1)
+def _check_own(z: np.ndarray, name: str, solutions: int) -> None:
+    """Refuse redshifts that are not one for each galaxy: their clusters', or rival solutions."""
+    values = np.unique(z)
+    require(
+        len(values) > len(z) / 5 or (len(values) > 1 and np.median(np.diff(values)) < 0.0015),
+        f"Column {name!r} has only {len(values):,} distinct value(s) for {len(z):,} galaxies, like "
+        "the redshifts of their clusters. Name their own with `columns={'redshift': 'NAME'}`.",
+    )
+    require(
+        solutions < max(20, len(z) / 4),
+        f"{solutions:,} rows have another row's exact position and a different redshift, like "
+        'several solutions for one spectrum. Keep the best, as in `where="rank == 0"`, or all with '
+        "`columns={'quality': 'none'}`.",
     )
 
 
-def _groups(pairs: np.ndarray, count: int) -> np.ndarray:
-    links = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
-    return connected_components(links, directed=False)[1]
+def _read_brightness(
+    table: Table, chosen: Mapping[str, str], found: dict[str, str], notes: list[str]
+) -> np.ndarray | None:
+    """From the column that the user names, or else the first that is unmistakably named."""
+    offers = [(role, chosen[role]) for role in _BRIGHTNESS if chosen.get(role)]
+    bands = named(table, "r") if len(named(table, "[ugri]")) > 2 else []
+    for role in (role for role in _BRIGHTNESS if role not in chosen):
+        names = named(table, *_BRIGHTNESS[role]) or (bands if role == "magnitude" else [])
+        offers += [(role, name) for name in names if not is_text(table, name)]
+    for role, name in offers:
+        values = numeric_column(table, name)
+        values[
+            is_code(values) | (is_no_magnitude(values) if role == "magnitude" else values <= 0)
+        ] = np.nan
+        if (known := np.isfinite(values)).any():
+            found[role] = name
+            notes.append(
+                f"Column {name!r} was read as the {role.replace('_', ' ')}. It removes no row."
+            )
+            if role == "magnitude":
+                return -0.4 * values
+            return values if 5 < np.median(values[known]) < 14 else np.log10(values)
+    return None

@@ -11,15 +11,20 @@ from outskirts.core.cosmology import LIGHT
 from outskirts.core.errors import InputError, require
 from outskirts.core.placeholders import is_code
 from outskirts.io.tables.access import numeric_column, text_column
-from outskirts.survey.columns import KM_S, has_velocity_unit, key, named, only, values_in
+from outskirts.survey import columns
+from outskirts.survey.columns import KM_S, described, has_velocity_unit, key, named, only, says
 
-_Z_NAME = r"(spec|obs|best|rvz)?(z|redshift)(z|sp|spec|hel|helio|obs|cmb|best|value)?\d?"
+_Z_NAME = r"(spec?|obs|best|rvz)?(z|redshift)(z|sp|spec|hel|helio|obs|cmb|best|value)?\d?"
 _CZ_NAME = r"cz(velocity|hel|helio|obs|cmb)?(kms)?\d?"
 _VELOCITY_NAME = r"(h?rv|v|vel|velocity|radialvelocity)(r|h|hel|helio|rad|obs|cmb)?(kms)?\d?"
+_UCD = r"(src\.redshift|spect\.dopplerVeloc(\.\w+)?)(;|$)"
+_CONVENTION = r"spect\.dopplerVeloc\.{0}|.*\b{0}\w* (velocity )?(convention|definition)"
 
 
-def read_redshifts(table: Table, chosen: Mapping[str, str]) -> tuple[np.ndarray, str, str]:
-    """Redshifts (NaN where there is none), the role ``redshift`` or ``cz``, and the column."""
+def read_redshifts(
+    table: Table, chosen: Mapping[str, str]
+) -> tuple[np.ndarray, np.ndarray, dict[str, str]]:
+    """Redshifts and their errors, NaN where there is none, and the columns by role."""
     require(not {"redshift", "cz"} <= set(chosen), "Name a column for redshift or cz, not both.")
     name = chosen.get("cz") or chosen.get("redshift") or _find_redshift(table)
     role = "cz" if "cz" in chosen or _is_velocity(table, name) else "redshift"
@@ -29,34 +34,47 @@ def read_redshifts(table: Table, chosen: Mapping[str, str]) -> tuple[np.ndarray,
         raise InputError(
             f"Column {name!r} cannot be the {role}: {fault}. {_advice(others or table.colnames)}"
         )
-    return np.where((z > -0.01) & (z < 9) & (z != 0), z, np.nan), role, name
+    z[(z <= -0.01) | (z >= 9) | (z == 0)] = np.nan
+    given = [error for error in ("cz_error", "redshift_error") if error in chosen]
+    kind = max(given, key=lambda error: bool(chosen[error]), default=f"{role}_error")
+    if not (source := chosen[kind] if given else only(_find_error(table, name), kind)):
+        return z, np.full(len(z), np.nan), {role: name}
+    errors = errors_in(table, source, "cz_error" if role == "cz" else kind)
+    if role == "cz" and says(table, name, _CONVENTION.format("radio")):
+        errors *= (1 + z) ** 2
+    return z, errors, {role: name, kind: source}
 
 
-def find_error(table: Table, redshift: str) -> list[str]:
+def _find_error(table: Table, redshift: str) -> list[str]:
     """An error belongs to the column that it is named after: Err_z may be a magnitude's."""
-    stem, error = key(redshift), "(err|error|unc|uncertainty)"
+    stem, error = re.escape(key(redshift)), "(e|err|error|unc|uncertainty)"
     if stem in ("rvzredshift", "zvalue") and named(table, "rvztype"):  # SIMBAD's, with its unit
         return named(table, "rvzerr(or)?")
-    own = f"{stem}{error}|(e|{error}){stem}"
+    own = f"{stem}{error}|{error}{stem}"
     if _is_velocity(table, redshift):  # for which sigma may be the galaxy's own dispersion
         return named(table, own)
-    found = named(table, f"{own}|{stem}sig(ma)?|sig(ma)?{stem}|z{error}{stem.removeprefix('z')}")
-    general = f"(z|redshift){error}|(e|{error})(z|redshift)"
-    return found or ([] if named(table, "z") else named(table, general))
+    own += f"|{stem}sig(ma)?|sig(ma)?{stem}|z{error}{stem.removeprefix('z')}"
+    general = [] if named(table, "z") else [f"(z|redshift){error}|{error}(z|redshift)"]
+    return named(table, own, *general)
 
 
-def read_errors(table: Table, name: str, is_cz: bool) -> np.ndarray:
-    """Errors in z, NaN where blank."""
+def errors_in(table: Table, name: str, role: str) -> np.ndarray:
+    """A column of errors as errors in z, NaN where blank."""
     if key(name).startswith("rvzerr") and (kind := named(table, "rvztype")):
-        errors = numeric_column(table, name) / np.where(
-            text_column(table, kind[0]) == "z", 1, LIGHT
-        )
-    elif is_cz or has_velocity_unit(table, name):
-        speed = values_in(table, name, KM_S)
+        errors = numeric_column(table, name)
+        errors[text_column(table, kind[0]) != "z"] /= LIGHT
+    elif role == "cz_error" or has_velocity_unit(table, name):
+        speed = columns.values_in(table, name, KM_S)
         errors = np.where(is_code(speed) & (speed > 100), np.nan, speed) / LIGHT  # 99 may be real
     else:
-        errors = numeric_column(table, name)
+        errors = numeric_column(table, name) * _scale(table, name)
     return np.where(np.isfinite(errors) & (errors > 0), errors, np.nan)
+
+
+def _scale(table: Table, name: str) -> float:
+    """That of a unit which is a mere number, as for errors in units of 1e-5."""
+    unit = columns.stated_unit(table, name)
+    return float(unit.to(units.one)) if unit is not None and unit.is_equivalent(units.one) else 1
 
 
 def _is_velocity(table: Table, name: str) -> bool:
@@ -66,9 +84,17 @@ def _is_velocity(table: Table, name: str) -> bool:
 
 def _as_redshift(table: Table, name: str, role: str) -> np.ndarray:
     require(table[name].unit != units.mag, f"Column {name!r} is a magnitude, not a redshift.")
-    values = numeric_column(table, name)
-    z = values_in(table, name, KM_S) / LIGHT if role == "cz" else values
-    return np.where(is_code(values), np.nan, z)
+    z = numeric_column(table, name)
+    z[is_code(z)] = np.nan
+    if role != "cz":
+        return z * _scale(table, name)
+    z *= columns.factor(name, columns.stated_unit(table, name) or KM_S, KM_S) / LIGHT
+    with np.errstate(all="ignore"):
+        if says(table, name, _CONVENTION.format("radio")):
+            return z / (1 - z)
+        if says(table, name, _CONVENTION.format("rel")):
+            return np.sqrt((1 + z) / (1 - z)) - 1
+    return z
 
 
 def _fault(z: np.ndarray, role: str) -> str:
@@ -76,20 +102,21 @@ def _fault(z: np.ndarray, role: str) -> str:
     known = z[np.isfinite(z) & (z != 0)]
     if not len(known):
         return "it has no values"
+    known = known[:: len(known) // 100_000 + 1]
     negative = np.unique(known) < (0 if role == "cz" else -0.01)  # a code counts once
     if negative.all() or (negative.mean() > 0.25 and (role == "cz" or negative.sum() > 2)):
         return "many of its values are negative, as if measured from the cluster's own"
-    known = known[known > -0.01]
-    typical = f"{np.median(known) * (LIGHT if role == 'cz' else 1):g}"
-    if np.median(known) > 7 or (role == "cz" and np.median(known) < 0.001):
-        return f"its median is {typical}"
+    median = np.median(known := known[known > -0.01])
+    if median > 7 or (role == "cz" and median < 0.001):
+        return f"its median is {median * (LIGHT if role == 'cz' else 1):g}"
     if role == "redshift" and len(known) > 1 and np.all(known == known.round()):
         return "it holds only whole numbers"
     return ""
 
 
 def redshift_like(table: Table) -> list[str]:
-    return named(table, f"{_Z_NAME}|{_CZ_NAME}|{_VELOCITY_NAME}|photo?z|zphot|zdist")
+    names = named(table, f"{_Z_NAME}|{_CZ_NAME}|{_VELOCITY_NAME}|photo?z|zphot|zdist")
+    return names or described(table, _UCD)
 
 
 def _advice(candidates: Sequence[str]) -> str:
@@ -102,24 +129,27 @@ def _advice(candidates: Sequence[str]) -> str:
 def _find_redshift(table: Table) -> str:
     """The only column whose name and values fit. A cz that agrees with it is no rival."""
     velocities = [n for n in named(table, _VELOCITY_NAME) if has_velocity_unit(table, n)]
+    names = named(table, _Z_NAME) + (named(table, _CZ_NAME) or velocities)
     found: dict[str, np.ndarray] = {}
     faults = ""
-    for name in named(table, _Z_NAME) + (named(table, _CZ_NAME) or velocities):
-        if table[name].unit == units.mag:
+    for name in names or described(table, _UCD):
+        if table[name].unit == units.mag or says(
+            table, name, r"(src\.redshift\.)?phot(\b|ometric)"
+        ):
+            faults += f"{name!r} is described as photometry. "
             continue
         role = "cz" if _is_velocity(table, name) else "redshift"
         z = _as_redshift(table, name, role)
         if fault := _fault(z, role):
             faults += f"{name!r} cannot be it: {fault}. "
-        elif role == "redshift" or not any(_repeats(z, other) for other in found.values()):
+        elif role == "redshift" or not any(_agree(z, other) for other in found.values()):
             found[name] = z
     advice = _advice(redshift_like(table) or table.colnames)
     require(found, f"No column is clearly the redshift. {faults}{advice}")
-    only(list(found), "redshift")
-    return next(iter(found))
+    return str(only(list(found), "redshift"))
 
 
-def _repeats(z: np.ndarray, other: np.ndarray) -> bool:
+def _agree(z: np.ndarray, other: np.ndarray) -> bool:
     """Whether ``other`` gives nearly all of these redshifts to within 30 km/s."""
     known = np.isfinite(z) & (z != 0)
     return bool(np.mean(np.abs(z - other)[known] < 30 / LIGHT) > 0.9)

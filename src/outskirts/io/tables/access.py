@@ -51,10 +51,13 @@ def numeric_column(table: Table, name: str) -> np.ndarray:
     """A column as floats in its own unit, with NaN for blanks. Other text is refused."""
     column = _scalar_column(table, name)
     if column.dtype.kind in "biuf":
-        return np.where(np.ma.getmaskarray(column), np.nan, np.asarray(column, float))
+        values = np.array(column, float)
+        values[np.ma.getmaskarray(column)] = np.nan
+        return values
     text = text_column(table, name)
-    values = pd.to_numeric(pd.Series(text).str.replace("−", "-"), errors="coerce").to_numpy(float)
-    wrong = np.flatnonzero(np.isnan(values) & ~np.isin(text, BLANKS))
+    signed = pd.Series(text).str.replace("[−–—]", "-", regex=True)  # as a word processor sets it
+    values = pd.to_numeric(signed, errors="coerce").to_numpy(float)
+    wrong = np.flatnonzero(np.isnan(values) & ~signed.isin(BLANKS))
     if len(wrong):
         raise InputError(
             f"Column {name!r} must hold numbers, but row {wrong[0] + 1} (not counting the header) "

@@ -20,8 +20,8 @@ HEAD_LINES = 2000  # the layout is taken from these
 _EXACT_PANDAS = minversion(pd, "3.1")  # earlier ones lose a float's last digit by default
 
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # " " stands for any run of white space
-_NUMBER = re.compile(r"[+−-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_SEXAGESIMAL = re.compile(r"[+−-]?\d+[ :hd°]\s*\d[\d\s.:ms'\"′″]*")  # noqa: RUF001
+_NUMBER = re.compile(r"[+−–—-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_SEXAGESIMAL = re.compile(r"[+−–—-]?\d+[ :hd°]\s*\d[\d\s.:ms'\"′″]*")  # noqa: RUF001
 _COMMENT = r"[ \t]*#(?!N/A|[A-Z/0]+[!?])"  # a spreadsheet's #DIV/0! is a value
 # No cell is filled, or a ruled line, or a journal's row of column numbers.
 _EMPTY = r"(?:[- \t,;|\"+=:]|[(\[]\d+[)\]])*+"
@@ -47,6 +47,7 @@ def read_delimited(
 
     With ``numbered``, a file with no header is read too, as ``col1``, ``col2`` and so on.
     """
+    data = _with_quoted_ids(data)
     head = [line.decode().rstrip("\n") for line in islice(io.BytesIO(data), HEAD_LINES)]
     layouts = [_try_layout(_join_quoted(head, separator), separator) for separator in _SEPARATORS]
     wide = [layout for layout in layouts if layout and len(layout.units) > 1]
@@ -86,6 +87,17 @@ def read_delimited(
     if comments:
         notes.append(f"{comments:,} line(s) below the header start with # and were passed over.")
     return frame, layout.units, notes
+
+
+def _with_quoted_ids(data: bytes) -> bytes:
+    """A row that starts like #12 has an ID, unless the other rows show a number put out of use."""
+    rest = rb"(?=[,;\t| ].*\d[.,]\d.*\d[.,]\d)"
+    if b"\n#" not in data:
+        return data
+    firsts = re.findall(rb"(?m)^ *([^#,;|\s][^,;|\s]*)" + rest, data[:100_000])
+    if firsts and all(_NUMBER.fullmatch(cell.decode(errors="ignore")) for cell in firsts):
+        return data
+    return re.sub(rb"\n(#\d+)" + rest, rb'\n"\1"', data)
 
 
 def _quoted(separator: str) -> str:

@@ -18,7 +18,7 @@ import h5py
 import numpy as np
 import pandas as pd
 from astropy.io import fits
-from astropy.table import Table
+from astropy.table import MaskedColumn, Table
 from astropy.utils.exceptions import AstropyWarning
 
 from outskirts.core.errors import InputError, require
@@ -31,6 +31,9 @@ NOTES = "outskirts_notes"  # in a table's metadata: what the reader passed over
 
 FITS_META = "OUTSMETA"  # all metadata as JSON, since cards lose case and nesting
 _READ_ERRORS = (OSError, ValueError, TypeError, KeyError, EOFError, zlib.error, zipfile.BadZipFile)
+_CUT_SHORT = (
+    rb"(?m)(<INFO|^#).*(\bOVERFLOW\b(?=.*QUERY_STATUS)|QUERY_STATUS.*OVERFLOW|truncated result)"
+)
 _GZIP_RATIO = 1100  # nothing unpacks to more than this many times its size
 
 
@@ -110,6 +113,11 @@ def _read(path: Path, group: str | None, numbered: bool) -> Iterable[Table]:
             return _read_fits(path, group)
         stream.seek(0)
         data = stream.read()
+    require(
+        not re.search(_CUT_SHORT, data[:50_000] + data[-50_000:]),
+        f"{path} says that its query was cut short at a limit on rows, which would bias every "
+        "result. Run the query again with a higher limit (MAXREC, or -out.max at VizieR).",
+    )
     if (
         data[:50_000].lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"<")
         and b"<VOTABLE" in data[:50_000]
@@ -131,13 +139,18 @@ def _read_text(data: bytes, path: Path, numbered: bool) -> Table:
         return Table.read(lines, format="ascii.cds", guess=False)
     if re.match(rb"(\\.*\n|\n)*(\|.*\| *\n){1,4} ", head):  # bars in the header alone
         return Table.read(data.decode().split("\n"), format="ascii.ipac", guess=False)
+    if re.match(rb"(# +\d+ [A-Z][A-Z\d_]*(?![^ \n]).*\n){2,} *[-+]?\d", head):
+        return Table.read(data.decode().split("\n"), format="ascii.sextractor", guess=False)
     if re.search(rb"(?m)^\s*\\begin\{(deluxetable|tabular)", head):
         data = _latex_as_csv(data.decode())
     frame, unit_names, notes = read_delimited(data, str(path), numbered)
     table = from_frame(frame)
-    about = dict(re.findall(r"(?m)^#Column\t(.*?)\t.*?\t([^\t\n]*)", head.decode(errors="ignore")))
     for column, unit in zip(table.itercols(), unit_names, strict=True):
-        column.unit, column.description = unit or None, about.get(column.name)  # VizieR's
+        column.unit = unit or None
+    vizier = r"(?m)^#Column\t(.*?)\t.*?\t([^\t\n]*)(?:.*\[ucd=(.*)\])?"
+    for name, description, ucd in re.findall(vizier, head.decode(errors="ignore")):
+        if name in table.colnames:
+            table[name].description, table[name].meta = description, {"ucd": ucd} if ucd else {}
     table.meta.update({NOTES: notes} if notes else {})
     return table
 
@@ -173,8 +186,12 @@ def _read_votable(data: bytes, table_id: str | None) -> Iterator[Table]:
     from astropy.io import votable
 
     file = votable.parse(io.BytesIO(data), verify="ignore")
+    old = {system.ID: system.equinox for system in file.iter_coosys() if system.system == "eq_FK4"}
     for table in [file.get_table_by_id(table_id)] if table_id else file.iter_tables():
-        yield table.to_table(use_names_over_ids=True)
+        read = table.to_table(use_names_over_ids=True)
+        for field, column in zip(table.fields, read.itercols(), strict=True):
+            column.meta.update({"equinox": old[field.ref] or "B1950"} if field.ref in old else {})
+        yield read
 
 
 def _read_ecsv(data: bytes, path: Path) -> Table:
@@ -220,7 +237,7 @@ def _read_fits(path: Path, group: str | None) -> Iterator[Table]:
     with fits.open(path, memmap=False, character_as_bytes=True) as file:
         tables = [hdu for hdu in file if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)]
         for count, hdu in enumerate(tables if group is None else [file[group]]):
-            table = Table.read(hdu, format="fits")
+            table = _from_hdu(hdu)
             if FITS_META in table.meta:
                 table.meta = json.loads(table.meta[FITS_META])
             shapes = [column.shape for column in table.itercols() if column.ndim > 1]
@@ -232,6 +249,21 @@ def _read_fits(path: Path, group: str | None) -> Iterator[Table]:
             if len(tables) > 1 and group is None and count == 0:
                 table.meta[NOTES] = [f"The file holds {len(tables)} tables; the first was read."]
             yield table
+
+
+def _from_hdu(hdu: fits.BinTableHDU | fits.TableHDU) -> Table:
+    if isinstance(hdu, fits.TableHDU):  # Astropy fails on the TNULL of an ASCII table
+        text = hdu.data.view(np.ndarray).copy()
+        table = Table(meta={k: v for k, v in hdu.header.items() if k in ("EQUINOX", "SURVEY")})
+        for c in hdu.columns:
+            blank = np.isin(np.strings.strip(text[c.name]), [b"", str(c.null).strip().encode()])
+            table[c.name] = MaskedColumn(hdu.data[c.name], mask=blank, unit=c.unit)
+    else:
+        table = Table.read(hdu, format="fits")
+    for number, column in enumerate(table.itercols(), 1):
+        column.description = column.description or hdu.header.get(f"TCOMM{number}")
+        column.meta.update({"ucd": ucd} if (ucd := hdu.header.get(f"TUCD{number}")) else {})
+    return table
 
 
 def _read_parquet(path: Path) -> Table:
