@@ -14,8 +14,7 @@ from astropy.io import ascii, fits
 from astropy.table import Column, MaskedColumn, Table
 from astropy.utils.exceptions import AstropyWarning
 
-from outskirts.core.errors import InputError, require
-from outskirts.core.progress import log
+from outskirts.core.errors import InputError, require, warn
 from outskirts.io.folder import strict
 from outskirts.io.tables.files import FITS_META, require_pyarrow
 
@@ -55,7 +54,7 @@ def write_table(table: Table, path: Path) -> None:
             f"Cannot write {ending}: {str(error).rstrip('.')}. Choose another table format."
         ) from error
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        log.warning("%s", message)
+        warn(message)
 
 
 def _padded(table: Table) -> Table:
