@@ -13,9 +13,9 @@ from outskirts.survey.survey import Survey
 
 # A galaxy's odds of belonging, against the field, fall with radius (in R200c) and speed (in
 # dispersions). They are those of a self-similar cluster, and so hold at any depth of survey.
-ODDS, CORE, EDGE = 6.0, 0.3, 1.5
+_ODDS, _CORE, _EDGE = 10.0, 0.3, 1.0
 _SIGMA = 0.65  # the dispersion over V200c
-_WIDEST, _FASTEST = 2.6, 3.5  # where the odds are taken to end
+_WIDEST, _FASTEST = 2.4, 3.5  # where the odds are taken to end
 _ROOM, _LEAST_ROOM = 0.45, 13.8  # dex by which counts may raise a mass, and the least ceiling
 _ROUNDS = 10
 
@@ -62,7 +62,7 @@ def count_galaxies(survey: Survey, fitted: Sequence[Fitted], cosmology: Cosmolog
     for _ in range(_ROUNDS):
         angle, sigma = _sizes(log_mass, z, cosmology)
         x2, width2 = apart / angle[owner] ** 2, sigma[owner] ** 2 + error**2
-        odds = ODDS / (CORE**2 + x2) * np.exp(-0.5 * (x2 / EDGE**2 + speed / width2))
+        odds = _ODDS / (_CORE**2 + x2) * np.exp(-0.5 * (x2 / _EDGE**2 + speed / width2))
         share = odds / (1 + np.bincount(galaxy, odds))[galaxy]
         seen, total = (np.bincount(owner, p, len(z)) for p in (share, share * weight))
         covered = coverage(survey, ra, dec, z, log_mass, cosmology)

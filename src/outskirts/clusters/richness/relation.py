@@ -14,7 +14,7 @@ from outskirts.clusters.richness.counting import Counts
 
 # Kinematic errors hide so small a scatter, so the fit may only raise these: that of a rich cluster
 # in dex, and the further one of a cluster of one galaxy, which falls as the root of the count.
-LEAST_SCATTER, LEAST_NOISE = 0.08, 0.4
+LEAST_SCATTER, LEAST_NOISE = 0.07, 0.5
 _UNCOVERED = 0.3  # dex of further scatter for a cluster that is not covered at all
 _TAILS = 6.0  # the degrees of freedom of Student's t, which lets a few clusters lie far off
 _SPREAD = 1.0843  # half of its 68% interval
