@@ -4,7 +4,7 @@ DATA ?= ../shared/data
 BIN = .venv/bin
 WORKERS ?= auto
 
-.PHONY: demo test test-lowest lint docs validate check-release pins
+.PHONY: demo test test-lowest lint docs validate check-scripts check-release pins
 
 demo: .venv-demo/ready
 	.venv-demo/bin/outskirts demo --out demo --overwrite
@@ -19,11 +19,18 @@ test-lowest: .venv-lowest/ready
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/numba .venv-lowest/bin/pytest -p no:cacheprovider \
 		--disable-warnings -k "not interrupted_study and not folds_match"
 
-lint: .venv/ready
+lint: .venv/torch
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every training script imports, and every benchmark runs at a tiny size.
+BENCHMARKS = $(filter-out measure,$(basename $(notdir $(wildcard benchmarks/*.py))))
+TRAINING = $(subst /,.,$(basename $(shell find training -name '*.py' ! -name __init__.py)))
+check-scripts: .venv/torch
+	$(BIN)/python -c "$(foreach module,$(TRAINING),import $(module);)"
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name --tiny || exit; done
 
 docs: .venv/ready
 	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet docs build/docs

@@ -29,8 +29,8 @@ def test_sharing_by_hand():
     assert shared[0] == pytest.approx([0.75, 0.25, 0], abs=1e-5)
     assert shared[1] == pytest.approx([0.25, 0.55, 0.2], abs=1e-5)
     assert taken == pytest.approx([0.25, 0.75, 0], abs=1e-5)
-    assert overlaps(shared[:1], taken[:1])
-    assert not overlaps(shared[2:], taken[2:])
+    assert [overlaps(np.tile(shared[:1], (n, 1)), taken[[0] * n]) for n in (4, 40)] == [False, True]
+    assert not overlaps(np.tile(shared[2:], (40, 1)), taken[[2] * 40])
 
 
 def find_pair(**options):

@@ -7,11 +7,13 @@ from outskirts.core.cosmology import Cosmology
 from outskirts.core.sphere import directions, offsets
 from outskirts.field_network.fit import APERTURE, Neighbour
 from outskirts.membership.orbits.pairs import INFALLING, ORBITING
-from outskirts.survey.sky import distance, rest_velocity
+from outskirts.survey.sky import comoving, rest_velocity
 
 # A cluster within this distance (Mpc) and speed (km/s) has members in the field that is fitted.
 _RADIUS, _SPEED = APERTURE + 2, 5000.0
-_OVERLAP = 0.05  # the share of a cluster's orbiting galaxies that others claim too
+# Clusters overlap if others claim this share of one's orbiting galaxies and this many; or in a poor
+# group, the last share.
+_OVERLAP, _MANY, _MUCH = 0.05, 5, 0.4
 
 
 def find_neighbours(clusters: np.ndarray, cosmology: Cosmology) -> list[tuple[Neighbour, ...]]:
@@ -19,13 +21,17 @@ def find_neighbours(clusters: np.ndarray, cosmology: Cosmology) -> list[tuple[Ne
     found: list[tuple[Neighbour, ...]] = [()] * len(clusters)
     measured = np.flatnonzero(np.isfinite(clusters[:, 3]))
     ra, dec, z, log_mass = clusters[measured].T
-    tree = KDTree(directions(ra, dec))
-    for k, row in enumerate(measured if len(measured) > 1 else ()):
-        near = np.array(tree.query_ball_point(tree.data[k], _RADIUS / distance(z[k], cosmology)))
-        near = np.sort(near[(near != k) & (np.abs(rest_velocity(z[near], z[k])) < _SPEED)])
+    places = directions(ra, dec)
+    away = comoving(np.maximum(z, 1e-4), cosmology)
+    around = KDTree(places).query_ball_point(places, _RADIUS * (1 + z) / away, return_sorted=True)
+    for k, row in enumerate(measured):
+        near = np.array(around[k])
+        near = near[(near != k) & (np.abs(rest_velocity(z[near], z[k])) < _SPEED)]
         if len(near):
-            east, north = offsets(tree.data[near], ra[k], dec[k])
-            found[row] = tuple(map(Neighbour, east, north, z[near], log_mass[near]))
+            east, north = offsets(places[near], ra[k], dec[k]).tolist()
+            found[row] = tuple(
+                map(Neighbour, east, north, z[near].tolist(), log_mass[near].tolist())
+            )
     return found
 
 
@@ -46,4 +52,5 @@ def share(rows: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def overlaps(classes: np.ndarray, taken: np.ndarray) -> bool:
     """Whether others claim many of a cluster's orbiting galaxies, from its rows of `share`."""
     orbiting = classes[:, ORBITING]
-    return bool(np.nansum(np.minimum(taken, orbiting)) > _OVERLAP * max(np.nansum(orbiting), 1))
+    claimed, count = np.nansum(np.minimum(taken, orbiting)), max(np.nansum(orbiting), 1)
+    return bool(claimed > min(max(_OVERLAP * count, _MANY), _MUCH * count))

@@ -35,7 +35,7 @@ EXPORT = Option(
 )
 _ROLES = (
     "The column for ra, dec, redshift, cz, redshift_error, cz_error, weight, type, redshift_kind, "
-    "warning, quality, rank, magnitude or stellar_mass, by name or number, with any unit after a "
+    "warning, quality, magnitude or stellar_mass, by name or number, with any unit after a "
     "colon (ra=2:rad). Repeat it for several."
 )
 READING = (

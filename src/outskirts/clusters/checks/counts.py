@@ -36,8 +36,8 @@ def _concentrated(cluster: Cluster) -> bool:
     if reach < 2:
         return True
     inside = near.radius < cluster.r200c
-    outer_density = near.weight[~inside].sum() / (reach**2 - 1)
-    return bool(near.weight[inside].sum() > MIN_CONCENTRATION * outer_density)
+    needed = MIN_CONCENTRATION * near.weight[~inside].sum() / (reach**2 - 1)
+    return bool(near.weight[inside].sum() >= needed - np.sqrt(needed))  # less the counting noise
 
 
 def _answer(row: Mapping[str, Any]) -> list[list[str]]:
