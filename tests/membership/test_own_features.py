@@ -3,8 +3,10 @@
 import warnings
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import astropy.units as u
+import h5py
 import numpy as np
 import pytest
 from astropy.table import Table
@@ -137,6 +139,30 @@ def test_the_command_joins_a_table_on_the_galaxies_ids(tmp_path, cli):
     np.testing.assert_allclose(columns["ssfr"][1:], 1e-12 * ids[1:])
     assert cli(*command, "--columns", "g-r", "--out", out, "--overwrite")[0] == 0
     assert "ssfr" not in read_pairs(out).columns
+
+
+def test_a_subfind_runs_colours_and_stored_fields_are_carried(universe):
+    table = project_pairs(universe, columns="colour,SubhaloVmax", turnaround=3).to_table()
+    chunks = sorted(
+        Path(universe).glob("**/groups_099/*.hdf5"), key=lambda p: int(p.suffixes[0][1:])
+    )
+    stored = {"SubhaloStellarPhotometrics": [], "SubhaloVmax": []}
+    for path in chunks:
+        with h5py.File(path) as file:
+            for name in stored.keys() & file["Subhalo"].keys():
+                stored[name].append(file["Subhalo"][name][:])
+    bands, vmax = (np.concatenate(parts)[table["galaxy_id"]] for parts in stored.values())
+    shines = np.isfinite(table["colour"])
+    assert shines.mean() > 0.9 and table["colour"].unit == u.mag
+    np.testing.assert_allclose(table["colour"][shines], (bands[:, 4] - bands[:, 5])[shines], 1e-5)
+    np.testing.assert_array_equal(table["SubhaloVmax"], vmax)
+
+
+def test_a_column_of_consistent_trees_is_carried_as_stored(tmp_path):
+    write_consistent_trees(tmp_path / "trees", ORBITS.tracks())
+    table = project_pairs(tmp_path / "trees", columns=["Mvir"], turnaround=5).to_table()
+    masses = table["subhalo_to_host"] * table["host_mass"] * kepler.COSMOLOGY.h
+    np.testing.assert_allclose(table["Mvir"], masses, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ class Source:
         """``None`` if there are merger trees to read."""
         return None
 
-    def open_trees(self, selection: Selection, jobs: int = 1) -> Trees | Tracks:
+    def open_trees(self, selection: Selection, jobs: int = 1, own: Names = ()) -> Trees | Tracks:
         """The clusters and galaxies selected, and the means to follow them back in time."""
         raise InputError(f"Orbits need merger trees, and {self.why_no_trees()}.")
 
@@ -129,8 +129,8 @@ class _Subfind(Source):
             return None
         return "the run has no SubLink trees in postprocessing/trees/SubLink"
 
-    def open_trees(self, selection: Selection, jobs: int = 1) -> Trees:
-        return sublink_tracks.open_trees(self.groups, selection, self.trees)
+    def open_trees(self, selection: Selection, jobs: int = 1, own: Names = ()) -> Trees:
+        return sublink_tracks.open_trees(self.groups, selection, self.trees, own)
 
     def _usual_cuts(self) -> np.ndarray:
         return _FARID / self.groups.simulation.cosmology.h
@@ -161,9 +161,9 @@ class _ConsistentTrees(Source):
     moment: Moment
     universemachine: Path | None
 
-    def open_trees(self, selection: Selection, jobs: int = 1) -> Trees:
+    def open_trees(self, selection: Selection, jobs: int = 1, own: Names = ()) -> Trees:
         return consistent_tracks.open_trees(
-            self.files, self.moment, selection, self.universemachine, jobs
+            self.files, self.moment, selection, self.universemachine, jobs, own
         )
 
     def _usual_cuts(self) -> np.ndarray:
@@ -175,7 +175,7 @@ class _InMemory(Source):
     has_catalogue = False
     tracks: Tracks
 
-    def open_trees(self, selection: Selection, jobs: int = 1) -> Tracks:
+    def open_trees(self, selection: Selection, jobs: int = 1, own: Names = ()) -> Tracks:
         require(
             not selection.min_peak_mass and selection.min_stellar_mass is None, _ONLY_FROM_FILES
         )

@@ -121,7 +121,7 @@ def project_pairs(
     carried = Carried.parse(columns, join)
     run = locate(simulation, snapshot, trees, universemachine, redshift=redshift, for_orbits=True)
     selection = run.orbit_selection(min_cluster_mass, min_peak_mass, min_stellar_mass)
-    source = run.open_trees(selection, count_jobs(jobs))
+    source = run.open_trees(selection, count_jobs(jobs), carried.from_trees)
 
     own = carried.read(source.snapshot.galaxies)
     profile = infall_profile(source.snapshot)

@@ -17,6 +17,7 @@ from outskirts.core.errors import InputError, require
 from outskirts.core.rows import rows_of
 
 CHUNK_ROWS = 100_000
+OWN = "own:"  # before the name of a column that the user asked for, which is kept as stored
 
 # Our name for each column that we read, and the names that files give it.
 _INTEGERS = {
@@ -85,9 +86,9 @@ def find_files(folder: Path) -> list[Path]:
     return []
 
 
-def open_files(paths: Sequence[Path]) -> list[TreeFile]:
-    """Read the headers of the files of one simulation."""
-    files = [_read_header(path) for path in paths]
+def open_files(paths: Sequence[Path], own: Sequence[str] = ()) -> list[TreeFile]:
+    """Read the headers of the files of one simulation, and note any ``own`` columns to read."""
+    files = [_read_header(path, own) for path in paths]
     for file in files:
         require(
             (file.cosmology, file.box_size) == (files[0].cosmology, files[0].box_size),
@@ -138,7 +139,7 @@ def _reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _read_header(path: Path) -> TreeFile:
+def _read_header(path: Path, own: Sequence[str]) -> TreeFile:
     require(path.is_file(), f"{path} does not exist.")
     opener = gzip.open if path.suffix == ".gz" else open
     with _reading(path), opener(path, "rt", encoding="utf-8-sig") as text:
@@ -162,13 +163,14 @@ def _read_header(path: Path) -> TreeFile:
         stated.append(float(match[1]))
     omega_m, omega_l, h, box = stated
     require(abs(omega_m + omega_l - 1) < 0.01, f"{path} is not of a flat cosmology.")
-    columns = _find_columns(comments[0], path)
+    columns = _find_columns(comments[0], path, own)
     return TreeFile(path, Cosmology(h, omega_m), box / h, columns, len(lines), int(lines[-1]))
 
 
-def _find_columns(line: str, path: Path) -> dict[str, int]:
-    names = [re.sub(r"\(\d+\)$", "", name).lower() for name in line.lstrip("#").split()]
-    columns = {}
+def _find_columns(line: str, path: Path, own: Sequence[str]) -> dict[str, int]:
+    titles = [re.sub(r"\(\d+\)$", "", name) for name in line.lstrip("#").split()]
+    names = [title.lower() for title in titles]
+    columns = {OWN + name: titles.index(name) for name in own if name in titles}
     for ours, theirs in (_INTEGERS | _FLOATS).items():
         found = [names.index(name) for name in theirs if name in names]
         require(

@@ -16,7 +16,13 @@ from outskirts.core.progress import track
 from outskirts.core.rows import rows_of
 from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.consistent_trees import universemachine
-from outskirts.simulations.consistent_trees.files import TreeBatch, TreeFile, forests, open_files
+from outskirts.simulations.consistent_trees.files import (
+    OWN,
+    TreeBatch,
+    TreeFile,
+    forests,
+    open_files,
+)
 from outskirts.simulations.selection import Moment, Selection, surviving_rows
 from outskirts.simulations.simulation import Simulation
 from outskirts.simulations.tracks import SAME_PLACE, Paths, Tracks, Trees
@@ -40,9 +46,10 @@ def open_trees(
     selection: Selection,
     galaxy_path: Path | None = None,
     jobs: int = 1,
+    own: Sequence[str] = (),
 ) -> Trees:
     """Select a snapshot's clusters and galaxies, which are UniverseMachine's if a path is given."""
-    files = open_files(paths)
+    files = open_files(paths, own)
     catalogues = None
     if galaxy_path is not None:
         scale = universemachine.scale_of(galaxy_path)
@@ -70,6 +77,9 @@ def open_trees(
             catalogues, scan.times[number], h, selection, hosts
         )
         _check_join(galaxies, haloes, first.box_size)
+    for name in (name for name in own if OWN + name in haloes and name not in galaxies):
+        rows = rows_of(galaxies["id"], haloes["id"])  # an orphan has none
+        galaxies[name] = np.where(rows < 0, np.nan, haloes[OWN + name][rows])
     snapshot = Catalogue(
         simulation, galaxies, clusters, (*cuts, *galaxy_cuts), cautions=_lost_hosts(galaxies, scan)
     )
@@ -133,7 +143,8 @@ def _scan_forest(number: int | None, selection: Selection, forest: TreeBatch) ->
     massive = (peak > selection.min_peak_mass) | (
         haloes["m200m"][rows] > selection.min_cluster_mass
     )
-    names = ("id", "pid", "upid", "position", "velocity", "mass", "m200m")
+    names = ["id", "pid", "upid", "position", "velocity", "mass", "m200m"]
+    names += [name for name in haloes if name.startswith(OWN)]
     kept = {name: haloes[name][rows[massive]] for name in names} | {"peak": peak[massive]}
     return _Scan(kept, haloes["id"][rows], int(np.sum(haloes["upid"][rows] == -1)), _times(forest))
 

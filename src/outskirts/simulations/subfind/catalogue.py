@@ -59,8 +59,7 @@ def read_subfind(
     zooms, cautions = ZOOM_TARGET in groups.shapes, []
     if zooms:
         cautions.append(_ZOOMS)
-    # SIMBA follows 11 elements, and Illustris and TNG 9 or 10.
-    if simba := groups.shapes.get("SubhaloGasMetalFractions") == (11,):
+    if simba := _is_simba(groups):
         del fields["mag_g"], fields["mag_r"]
         log.warning(_SIMBA)
     galaxies, galaxy_cuts = _join(
@@ -86,6 +85,29 @@ def read_subfind(
     )
     cuts = (*galaxy_cuts, *halo_cuts)
     return keep_matchable(Catalogue(simulation, galaxies, clusters, cuts, notes, tuple(cautions)))
+
+
+def read_named(groups: GroupCatalogue, ids: np.ndarray, names: Sequence[str]) -> Columns:
+    """For these sorted subhaloes, those of our columns and of Subfind's fields that there are."""
+    needed = {"position", *names, *(("mag_g", "mag_r") if "colour" in names else ())}
+    fields = {name: field for name, field in _galaxy_fields(groups).items() if name in needed}
+    parts = []
+    for slab in slabs(groups, "Subhalo"):
+        keep = np.isin(slab.first_id + np.arange(len(slab["SubhaloPos"])), ids)
+        parts.append(_convert(slab, fields, keep, names))
+    found = concatenate(parts)
+    for band in {"mag_g", "mag_r"} & set(found):
+        found[band][is_no_magnitude(found[band]) | _is_simba(groups)] = np.nan
+    if {"mag_g", "mag_r"} <= set(found):
+        found["colour"] = found["mag_g"] - found["mag_r"]
+    if "spin" in found:
+        found["spin"] = np.linalg.norm(found["spin"], axis=1)
+    return {name: found[name] for name in names if name in found}
+
+
+def _is_simba(groups: GroupCatalogue) -> bool:
+    """SIMBA follows 11 elements, and Illustris and TNG 9 or 10."""
+    return groups.shapes.get("SubhaloGasMetalFractions") == (11,)
 
 
 def _galaxy_fields(groups: GroupCatalogue) -> Fields:

@@ -14,6 +14,7 @@ from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.selection import Selection, specific_rate, surviving_rows
 from outskirts.simulations.subfind import groups as subfind
 from outskirts.simulations.subfind import sublink
+from outskirts.simulations.subfind.catalogue import read_named
 from outskirts.simulations.subfind.groups import GroupCatalogue
 from outskirts.simulations.tracks import Paths, Tracks, Trees
 
@@ -22,7 +23,9 @@ _OVERDENSITIES = ("Group_M_Mean200", "Group_R_Mean200", "Group_M_Crit200", "Grou
 _EARLIEST_INFERRED = 0.125  # before this, dark energy is too slight to tell the scale factor by
 
 
-def open_trees(groups: GroupCatalogue, selection: Selection, trees: Path | None) -> Trees:
+def open_trees(
+    groups: GroupCatalogue, selection: Selection, trees: Path | None, own: Sequence[str] = ()
+) -> Trees:
     """Select a snapshot's clusters and galaxies. A cluster's ID is its group's."""
     files = sublink.tree_files(groups.run, trees)
     require(
@@ -50,6 +53,8 @@ def open_trees(groups: GroupCatalogue, selection: Selection, trees: Path | None)
     clusters = {"id": chosen, "position": where, "velocity": speed, "m200m": m200m[chosen]}
 
     galaxies, galaxy_cuts = _galaxies(groups, files, subhaloes, central[has_central], selection)
+    if unread := [name for name in own if name not in galaxies]:
+        galaxies |= read_named(groups, galaxies["id"], unread)
     snapshot = Catalogue(
         groups.simulation, galaxies, clusters, (*cuts, *galaxy_cuts), cautions=tuple(cautions)
     )
