@@ -9,7 +9,7 @@ from outskirts.boundary.network import ensemble, splits
 from outskirts.clusters.populations.places import RADII
 from outskirts.core.errors import InputError
 from outskirts.core.progress import track
-from outskirts.stack.transition import INNER, OUTER
+from outskirts.stack.steps import INNER, OUTER
 
 _MOST = 100_000  # labelled galaxies
 

@@ -1,52 +1,50 @@
-"""The 3D radius at which half of the galaxies are cluster-like, from one number per galaxy."""
+"""The 3D radii at which galaxies turn from cluster-like to field-like, from one number for each."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from outskirts.clusters.populations.deproject import MIN_CLUSTERS, Bootstrap, binned, spread
 from outskirts.clusters.populations.places import RADII
+from outskirts.stack.steps import GRID, INNER, OUTER, Sums
 
-# In R200m: about 0.5 and 5 splashback radii, which are the default labels of `boundary`.
-INNER, OUTER = 0.63, 6.4
-GRID = np.geomspace(0.2, 5, 81)  # where a transition is sought
 FEWEST = 15  # galaxies inside INNER, and beyond OUTER
 LEAST_SIGMAS = 3.0
-LEAST_AUROC = 0.6  # a weaker trend could be what is left of a selection effect
-CALIBRATION = 0.03  # how far the network's radii are off in the boxes that it was trained on
-NAMES = ("r0", "r0_low", "r0_high", "r_reach")
+LEAST_CONTRAST = 0.1  # of the galaxies' own scatter; less could be what a selection leaves behind
+# A share that is NUDGE above or below a half must be passed within a factor of SLACK of r0.
+NUDGE, SLACK = 0.1, 1.5
+CALIBRATION = 0.03  # the bias that is left in the training boxes, as a part of the error
 
-_CENTRES, _WIDTHS = (a.reshape(-1, 1) for a in np.meshgrid(GRID, np.geomspace(0.08, 0.8, 8)))
-_STEPS, _CURVES = (expit(np.log(_CENTRES / r) / _WIDTHS) for r in (RADII, GRID))
 _BINS = 48
 _SMOOTHING = 0.06  # of the logit, as a share of the labelled galaxies in order of their values
 
 
 @dataclass(frozen=True)
 class Transition:
-    """Radii in R200m. One that cannot be measured is NaN, with the ``reason``."""
+    """Radii in R200m. One that cannot be measured is NaN, with the ``reason``.
 
+    ``share`` is the part of the galaxies that is cluster-like, and ``fading`` their difference
+    from the field over that inside the cluster. Each is percentiles 16, 50 and 84 along `GRID`.
+    """
+
+    r_reach: float = np.nan
+    r_reach_error: float = np.nan
     r0: float = np.nan
     r0_error: float = np.nan
     r0_low: float = np.nan
     r0_high: float = np.nan
-    r_reach: float = np.nan
-    r_reach_error: float = np.nan
     auroc: float = np.nan
     sigmas: float = np.nan
     reason: str | None = None
-    share: np.ndarray | None = None  # that is cluster-like, along GRID: percentiles 16, 50 and 84
+    share: np.ndarray | None = None
+    fading: np.ndarray | None = None
 
     def numbers(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "share"}
-
-    def cells(self) -> dict[str, Any]:
-        """As a row of a table, whose text column cannot hold ``None``."""
-        return self.numbers() | {"reason": self.reason or ""}
+        return {name: x for name, x in vars(self).items() if name not in ("share", "fading")}
 
 
 def find_transitions(
@@ -65,50 +63,9 @@ def find_transitions(
     if reason := _too_little(sample.total(shells), projected):
         return [Transition(reason=reason)] * (1 + len(groups))
     inside = binned(score, _BINS)[1]
-    common = sample.total(inside) / sample.weight.sum()
-    rank = np.cumsum(common) - common / 2
-    whole = _Sums.of(sample, shells, inside)
-    cluster, field = whole.ends(rank)
-    if cluster[0] @ rank > field[0] @ rank:
-        rank = 1 - rank
-    auroc = float(cluster[0] @ ((np.sign(rank - rank[:, None]) + 1) / 2) @ field[0])
-
-    both = np.maximum(cluster[0] + field[0], common / 2)
-    place = (np.cumsum(both) - both / 2) / both.sum()
-    blur = np.exp(-0.5 * ((place - place[:, None]) / _SMOOTHING) ** 2)
-    floor = 0.01 * common @ blur
-    logit = np.log(np.maximum(field @ blur, floor) / np.maximum(cluster @ blur, floor))
-    below = field @ (rank[:, None] < rank)
-    # For each radius: how much of each bin counts, and the share of galaxies that then marks it.
-    marks = [(expit((level - logit) / 0.03), 0.5) for level in (0, -1, 1)]
-    marks.append((np.clip((0.5 - below) / np.maximum(field, 1e-9), 0, 1), 0.75))
-
-    def measure(sums: _Sums, radii: np.ndarray) -> Transition:
-        sigmas = sums.sigmas(rank)
-        if not (sigmas >= LEAST_SIGMAS and auroc >= LEAST_AUROC):
-            reason = (
-                f"no clear trend with radius ({sigmas:.1f}σ and an AUROC of {auroc:.2f}, where "
-                f"{LEAST_SIGMAS:g}σ and {LEAST_AUROC} are needed)"
-            )
-            return Transition(auroc=auroc, sigmas=sigmas, reason=reason)
-        shares = [sums.curve(counted) for counted, _ in marks]
-        extent = min(np.quantile(radii, 0.99), GRID[-1])
-        found = [_radius(s, level, extent) for s, (_, level) in zip(shares, marks, strict=True)]
-        found = [(r, r * math.hypot(error, scale_error, CALIBRATION)) for r, error in found]
-        share = np.percentile(shares[0], [16, 50, 84], axis=0).clip(0, 1)
-        lacking = ", ".join(n for n, (r, _) in zip(NAMES, found, strict=True) if np.isnan(r))
-        span = f"between {GRID[0]:g} and {extent:.1f} R200m"
-        why = f"no sure crossing for {lacking} {span}"
-        if np.isnan(found[0][0]):
-            first, last = np.interp([0, extent], GRID, share[1])
-            why = (
-                f"{span} the cluster-like share goes from {first:.0%} to {last:.0%}, with no sure "
-                "crossing of a half"
-            )
-        numbers = *found[0], found[1][0], found[2][0], *found[3], auroc, sigmas
-        return Transition(*numbers, why if lacking else None, share)
-
-    results = [measure(whole, projected)]
+    whole, common = Sums.of(sample, shells, inside), sample.total(inside) / sample.weight.sum()
+    scale, floor = _Scale.of(whole, common), math.hypot(scale_error, CALIBRATION)
+    results = [_measure(whole, scale, projected, floor)]
     for rows in groups:
         part = sample.take(rows)
         if reason := _too_little(part.total(shells[rows]), projected[rows]):
@@ -116,79 +73,89 @@ def find_transitions(
         elif len(np.unique(part.block)) < MIN_CLUSTERS:
             results.append(Transition(reason=f"too few clusters; {MIN_CLUSTERS} are needed"))
         else:
-            sums = _Sums.of(part, shells[rows], inside[rows], whole.slopes)
-            results.append(measure(sums, projected[rows]))
+            sums = Sums.of(part, shells[rows], inside[rows], whole.slopes)
+            results.append(_measure(sums, scale, projected[rows], floor))
     return results
 
 
 @dataclass(frozen=True)
-class _Sums:
-    """Each resampling's sums over galaxies, once the controls' ``slopes`` are taken out.
+class _Scale:
+    """What each bin of the score means. Its ``rank`` rises from the cluster towards the field.
 
-    ``counts`` are those in each shell, ``right`` those times each bin's indicator, and
-    ``variance`` the sum of squares of each trial step about its mean.
+    In each resampling, its ``logit`` is the log of its odds, field over cluster, and ``inward`` the
+    part of it on the cluster's side of the field's median.
     """
 
-    counts: np.ndarray
-    right: np.ndarray
-    variance: np.ndarray
-    slopes: np.ndarray
+    rank: np.ndarray
+    logit: np.ndarray
+    inward: np.ndarray
+    auroc: float
+    contrast: float
 
     @classmethod
-    def of(
-        cls,
-        sample: Bootstrap,
-        shells: np.ndarray,
-        inside: np.ndarray,
-        slopes: np.ndarray | None = None,
-    ) -> "_Sums":
-        k = len(RADII)
-        normal, right = sample.moments(shells, inside)
-        counts = normal[:, :k, :k].sum(axis=2)
-        if slopes is None:
-            prior = np.eye(normal.shape[1])
-            prior[:k, :k] -= 1 / k  # the common level is free
-            slopes = np.linalg.solve(normal + prior, right)[:, k:]
-        pairs = (_STEPS[:, None] * _STEPS[..., None]).reshape(-1, k * k)
-        squares = normal[:, :k, :k].reshape(-1, k * k) @ pairs.T
-        variance = squares - (counts @ _STEPS.T) ** 2 / counts.sum(axis=1, keepdims=True)
-        return cls(counts, right[:, :k] - normal[:, :k, k:] @ slopes, variance + 1e-9, slopes)
+    def of(cls, sums: Sums, common: np.ndarray) -> "_Scale":
+        rank = np.cumsum(common) - common / 2
+        cluster, field = sums.ends(rank)
+        if cluster[0] @ rank > field[0] @ rank:
+            rank = 1 - rank
+        auroc = cluster[0] @ ((np.sign(rank - rank[:, None]) + 1) / 2) @ field[0]
+        contrast = (field[0] - cluster[0]) @ rank / np.sqrt(common @ (rank - 0.5) ** 2 + 1e-12)
+        both = np.maximum(cluster[0] + field[0], common / 2)
+        place = (np.cumsum(both) - both / 2) / both.sum()
+        blur = np.exp(-0.5 * ((place - place[:, None]) / _SMOOTHING) ** 2)
+        floor = 0.01 * common @ blur
+        logit = np.log(np.maximum(field @ blur, floor) / np.maximum(cluster @ blur, floor))
+        below = field @ (rank[:, None] < rank)
+        inward = np.clip((0.5 - below) / np.maximum(field, 1e-9), 0, 1)
+        return cls(rank, logit, inward, float(auroc), float(contrast))
 
-    def _steps(self, value: np.ndarray) -> tuple[np.ndarray, ...]:
-        """For a value given to each bin: its mean, and each step's mean, height and chi-square."""
-        value, total = np.atleast_2d(value), self.counts.sum(axis=1, keepdims=True)
-        sums = (self.right @ value[..., None])[..., 0]
-        mean, centres = sums.sum(axis=1, keepdims=True) / total, self.counts @ _STEPS.T / total
-        height = (sums - mean * self.counts) @ _STEPS.T / self.variance
-        noise = (self.right.sum(axis=1) * (value - mean) ** 2).sum(axis=1, keepdims=True) / total
-        return mean, centres, height, height**2 * self.variance / np.maximum(noise, 1e-9)
 
-    def curve(self, value: np.ndarray) -> np.ndarray:
-        """The profile along GRID: the mean of the trial steps, weighted by their likelihoods."""
-        mean, centres, height, gain = self._steps(value)
-        weighted = softmax(gain / 2, axis=1) * height
-        return mean + weighted @ _CURVES - (weighted * centres).sum(axis=1, keepdims=True)
+def _measure(sums: Sums, scale: _Scale, projected: np.ndarray, floor: float) -> Transition:
+    found = Transition(auroc=scale.auroc, sigmas=sums.sigmas(scale.rank))
+    if found.sigmas < LEAST_SIGMAS:
+        sigmas = math.floor(10 * found.sigmas) / 10
+        why = f"no clear trend with radius ({sigmas:.1f}σ, where {LEAST_SIGMAS:g}σ is needed)"
+        return replace(found, reason=why)
+    if scale.contrast < LEAST_CONTRAST:
+        why = "the trend with radius is so slight that the choice of galaxies could have made it"
+        return replace(found, reason=why)
 
-    def sigmas(self, rank: np.ndarray) -> float:
-        """How surely the rank rises outwards, by the galaxies' errors or the clusters' if worse."""
-        _, _, height, gain = self._steps(-rank)
-        best = gain[0].argmax()
-        by_cluster = height[0, best] / max(spread(height[1:, best]), 1e-9)
-        return float(np.clip(by_cluster, 0, np.sqrt(gain[0, best])))
+    extent = min(np.quantile(projected, 0.99), GRID[-1])
+    fading = sums.fading(scale.inward)
+    shares = [sums.curve(expit((level - scale.logit) / 0.03)) for level in (0, -1, 1)]
+    (reach, reach_error), (r0, r0_error), (low, _), (high, _) = (
+        _radius(curves, extent) for curves in (fading, *shares)
+    )
+    share, fading = (np.percentile(x, [16, 50, 84], axis=0) for x in (shares[0].clip(0, 1), fading))
+    span, reasons = f"between {GRID[0]:g} and {extent:.1f} R200m", []
+    if np.isnan(reach):
+        reasons.append(f"the difference from the field does not surely fall to a half {span}")
+    if loose := _loose(shares[0][0], r0, extent):
+        reasons.append(loose)
+        r0 = low = high = np.nan
+    elif np.isnan(low + high):
+        reasons.append(f"a stricter or looser sense of cluster-like gives no radius {span}")
+    errors = reach * math.hypot(reach_error, floor), r0 * math.hypot(r0_error, floor)
+    radii = reach, errors[0], r0, errors[1], low, high
+    return Transition(*radii, found.auroc, found.sigmas, "; ".join(reasons) or None, share, fading)
 
-    def ends(self, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The share of each bin among galaxies inside INNER, and beyond OUTER."""
-        _, centres, _, gain = self._steps(rank)
-        chance, common = softmax(gain / 2, axis=1), self.right.sum(axis=1)
-        common /= common.sum(axis=1, keepdims=True)
-        excess = self.right - self.counts[..., None] * common[:, None]
-        shares = []
-        for zone in (RADII < INNER, RADII > OUTER):
-            counts = self.counts * zone
-            level = counts @ _STEPS.T / counts.sum(axis=1, keepdims=True) - centres
-            pull = (chance * level / self.variance) @ _STEPS
-            shares.append(common + (pull[:, None] @ excess)[:, 0])
-        return shares[0], shares[1]
+
+def _loose(share: np.ndarray, r0: float, extent: float) -> str | None:
+    """Why the data do not pin down r0, if so."""
+    first, last = np.interp([0, extent], GRID, share.clip(0, 1))
+    course = (
+        f"the share of cluster-like galaxies goes from {first:.0%} at {GRID[0]:g} R200m to "
+        f"{last:.0%} at {extent:.1f}"
+    )
+    if np.isnan(r0):
+        return f"{course}, with no sure crossing of a half"
+    before, after = np.interp([r0 / SLACK, r0 * SLACK], GRID, share)
+    if before < 0.5 + NUDGE or after > 0.5 - NUDGE:
+        return (
+            f"{course}, and passes a half so slowly that the crossing depends on where the line "
+            "between cluster-like and field-like is drawn"
+        )
+    return None
 
 
 def _too_little(counts: np.ndarray, projected: np.ndarray) -> str | None:
@@ -197,18 +164,18 @@ def _too_little(counts: np.ndarray, projected: np.ndarray) -> str | None:
         return f"the survey covers only the cores, out to {extent:.2f} R200m"
     if min(inner, outer) < FEWEST:
         return (
-            f"too few galaxies (about {inner:.0f} within {INNER:g} R200m and {outer:.0f} beyond "
+            f"too few galaxies (about {int(inner)} within {INNER:g} R200m and {int(outer)} beyond "
             f"{OUTER:g}, in 3D; {FEWEST} of each are needed)"
         )
     return None
 
 
-def _radius(shares: np.ndarray, level: float, extent: float) -> tuple[float, float]:
-    """Where the first profile falls through the level, and its fractional error from the rest."""
-    k = np.clip((shares > level).sum(axis=1), 1, len(GRID) - 1)
-    before, after = shares[np.arange(len(k)), k - 1], shares[np.arange(len(k)), k]
-    crosses = (before > level) & (after <= level)
-    part = np.clip((before - level) / np.maximum(before - after, 1e-9), 0, 1)
+def _radius(curves: np.ndarray, extent: float) -> tuple[float, float]:
+    """Where the first curve falls through a half, and its fractional error from the rest."""
+    k = np.clip((curves > 0.5).sum(axis=1), 1, len(GRID) - 1)
+    before, after = curves[np.arange(len(k)), k - 1], curves[np.arange(len(k)), k]
+    crosses = (before > 0.5) & (after <= 0.5)
+    part = np.clip((before - 0.5) / np.maximum(before - after, 1e-9), 0, 1)
     log_radius = np.interp(k - 1 + part, np.arange(len(GRID)), np.log(GRID))
     radius = float(np.exp(log_radius[0]))
     if not crosses[0] or crosses.mean() < 0.84 or radius > extent:
