@@ -150,8 +150,10 @@ def test_a_property_can_be_an_expression_whose_codes_are_counted():
     np.testing.assert_array_equal(values, [0, 1, np.inf, np.nan])
     with pytest.raises(InputError, match="rising"):
         read_request(table, "sfr", "mass", [10, 9], None)
+    with pytest.raises(InputError, match="own terms"):
+        read_request(table, "sfr", "mass", [1e9, 1e10], None)
     table["mass"].unit = "1e9 Msun"
-    assert read_request(table, "sfr", "mass", [1e9, 1e10] * units.Msun, None).mass_bins == [1, 10]
+    assert read_request(table, "sfr", "mass", [1e9, 2e10] * units.Msun, None).mass_bins == [1, 20]
 
 
 @pytest.mark.parametrize(("value", "cause"), [(np.nan, "Only 0"), (-99, "Only 0"), (1, "same")])
@@ -207,8 +209,6 @@ def test_mass_bins_and_storage(tmp_path):
     store.write(tmp_path / "p.h5", "test", found)
     back = store.read(tmp_path / "p.h5", "test", populations.Populations)
     assert json.dumps(back.summary()) == json.dumps(found.summary())
-    with pytest.raises(InputError, match="own terms"):
-        fit_populations("x", p, cluster, x, stellar_mass=mass, mass_edges=[1e9, 1e10])
 
 
 @given(st.integers(1, 400), st.integers(0, 99), st.floats(0, 0.95))

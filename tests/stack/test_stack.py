@@ -4,12 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy.table import Table
-from scipy.special import softmax
 
 import outskirts
 from outskirts import InputError, stack_clusters
-from outskirts.field_network.fit import LOG_MASSES
-from outskirts.stack.gather import with_own_prior
+from outskirts.stack.gather import choose_clusters, gather
 
 
 @pytest.fixture(scope="module")
@@ -43,18 +41,19 @@ def test_the_dispersion_is_the_weighted_rms_of_the_runs_own_velocities(run, resu
     speed = np.array(table["outskirts_velocity"]) / np.sqrt(4.301e-9 * mass / r200m)
     ring = np.abs(np.array(table["outskirts_radius"]) / r200m - 0.375) < 0.075
     expected = np.sqrt(np.average(speed[ring] ** 2, weights=table["p_orbiting"][ring]))
-    profile = result.stack.dispersions["orbiting"]
+    profile = result.dispersions["orbiting"]
     assert np.interp(0.375, profile.x, profile.mean) == pytest.approx(expected, rel=0.05)
 
 
 def test_the_figures_draw_the_results(result):
-    summary, stack = result.summary(), result.stack
-    curve, _, point, reach = result.plot("transition").axes[0].lines
-    assert reach.get_xdata()[0] == result.summary()["r_reach"]
-    assert point.get_xdata()[0] == summary["r0"]
-    assert np.interp(summary["r0"], *curve.get_data()) == pytest.approx(0.5, abs=0.03)
-    radii = result.plot("radius_mass").axes[0].lines[0].get_ydata()
-    np.testing.assert_array_equal(radii.astype(float), result.to_table("bins")["r0"])
+    summary, stack = result.summary(), result
+    fading, reach, share, r0, _ = result.plot("transition").axes[0].lines
+    for name, curve, point in ("r_reach", fading, reach), ("r0", share, r0):
+        assert point.get_xdata()[0] == summary[name]
+        assert np.interp(summary[name], *curve.get_data()) == pytest.approx(0.5, abs=0.03)
+    drawn = {c.get_label(): c[0].get_ydata() for c in result.plot("radius_mass").axes[0].containers}
+    for label, name in ("Reach", "r_reach"), ("$r_0$", "r0"):
+        np.testing.assert_array_equal(drawn[label].astype(float), result.to_table("bins")[name])
     axes, profiles = result.plot("profiles").axes[0], stack.features["log_ssfr < -11"].profiles
     assert axes.get_ylabel() == "Fraction with log_ssfr < -11"
     np.testing.assert_array_equal(axes.lines[0].get_ydata(), profiles["r3d"].mean)
@@ -63,6 +62,20 @@ def test_the_figures_draw_the_results(result):
     assert drawn[-1] > drawn[0] + 0.2
     counts = result.plot("phase_space").axes[0].collections[0].get_array()
     np.testing.assert_array_equal(counts, stack.phase_space.T)
+
+
+def test_the_classes_are_those_of_the_run_with_its_model_and_its_sharing(run):
+    galaxies, listed = run.survey, run.clusters["name", "ra", "dec", "z"][[0, 0, 1]]
+    listed["name"], listed["dec"][1] = ["a", "b", "c"], listed["dec"][1] + 0.25
+    seen = []
+    for model in "field", "pericentre":
+        again = outskirts.find_members(galaxies, clusters=listed, model=model, jobs=1)
+        table, found = again.galaxies, gather(again, choose_clusters(again, None)[0])
+        own = np.column_stack([table[f"p_{c}"] for c in ("orbiting", "infalling", "background")])
+        np.testing.assert_array_equal(found["classes"], own)
+        np.testing.assert_array_equal(found["galaxy"], table["input_row"])
+        seen.append(stack_clusters(again).dispersions["infalling"].mean[-1])
+    assert seen[0] != seen[1]
 
 
 def test_the_network_finds_the_feature_that_matters(run):
@@ -74,8 +87,8 @@ def test_the_network_finds_the_feature_that_matters(run):
 
 
 def test_codes_are_left_out_and_counted(run):
-    cut = stack_clusters(run, features="noise > 0.5").stack.cuts[-1]
-    assert cut.reason == "no value of noise > 0.5"
+    cuts = stack_clusters(run, features="noise > 0.5").cuts
+    (cut,) = (cut for cut in cuts if cut.reason == "no value of noise > 0.5")
     assert cut.removed / (cut.removed + cut.remaining) == pytest.approx(0.1, abs=0.02)
 
 
@@ -85,7 +98,7 @@ def test_one_cluster_gives_profiles_but_trains_no_network(run):
     assert "14 well-sampled clusters" in both.summary()["reason"]
     assert set(both.to_table("profiles")["feature"]) == {"colour", "log_ssfr"}
     bare = stack_clusters(one)
-    assert bare.summary()["reason"] == "no feature was given in `features`"
+    assert bare.summary()["reason"] == "no feature was given"
     assert list(bare.page().charts) == ["phase_space", "dispersion"]
     assert len(bare.to_table("profiles")) == len(bare.to_table("features")) == 0
 
@@ -108,7 +121,7 @@ def test_the_command_writes_a_run_that_opens_and_compares(cli, run, result, tmp_
     ("options", "message"),
     [
         ({"features": "u - r"}, "no column 'u'"),
-        ({"features": "blank"}, "has a value"),
+        ({"features": "blank"}, "no value of blank"),
         ({"features": "colour", "magnitude": "colour"}, "held fixed too"),
         ({"features": "p_orbiting"}, "made from the positions"),
         ({"mass_bins": [1e14, 1e15]}, "log10"),
@@ -122,14 +135,3 @@ def test_bad_options_are_refused(run, options, message):
 def test_a_run_of_version_1_is_refused_with_a_remedy():
     with pytest.raises(InputError, match="Run members on its galaxies again"):
         stack_clusters(Path(__file__).parents[1] / "stored" / "1" / "members.h5")
-
-
-def test_the_samples_own_prior_undoes_eddington_bias():
-    rng = np.random.default_rng(0)
-    true = 13.7 + rng.exponential(0.3, 1000)
-    measured = rng.normal(true, 0.25)
-    flat = softmax(-0.5 * ((LOG_MASSES - measured[:, None]) / 0.25) ** 2, axis=1)
-    for chosen in measured > 14.4, measured < 13.7:
-        before, after = (x - true for x in (measured, with_own_prior(flat) @ LOG_MASSES))
-        assert abs(after[chosen].mean()) < 0.4 * abs(before[chosen].mean())
-    np.testing.assert_allclose(with_own_prior(flat[:1]), flat[:1], atol=1e-12)

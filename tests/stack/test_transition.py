@@ -8,7 +8,8 @@ from scipy.stats import norm, truncnorm
 
 from outskirts.clusters.populations.deproject import Bootstrap, controls, regress, within
 from outskirts.clusters.populations.places import RADII, SHELLS, SPANS, Places
-from outskirts.stack.transition import INNER, find_transitions
+from outskirts.stack.steps import INNER
+from outskirts.stack.transition import find_transitions
 
 
 def blurred(n, seed=0):
@@ -50,7 +51,9 @@ def test_the_four_radii_of_a_gaussian_feature_match_a_hand_calculation():
         return brentq(lambda r: 2 * step(r, 1.5) - mean, 0.1, 10)
 
     # The logit of N(0, 1) against N(inner, 1) is inner * (inner / 2 - x).
-    expected = [where(inner / 2 - logit / inner) for logit in (0, -1, 1)] + [where(norm.ppf(0.75))]
+    expected = [where(inner / 2 - logit / inner) for logit in (0, -1, 1)]
+    halfway = (norm.cdf(2 * step(radius[radius < INNER], 1.5)).mean() + 0.5) / 2
+    expected.append(where(norm.ppf(halfway)))
     measured = [found.r0, found.r0_low, found.r0_high, found.r_reach]
     assert measured == pytest.approx(expected, rel=0.08)
     assert found.auroc == pytest.approx(norm.cdf(inner / np.sqrt(2)), abs=0.02)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from astropy.table import Table, vstack
+from astropy.table import Table
 from matplotlib.figure import Figure
 
 from outskirts.clusters.analysis import Portrait
@@ -21,6 +21,7 @@ from outskirts.clusters.galaxy_table import galaxy_table
 from outskirts.clusters.neighbours import find_neighbours
 from outskirts.clusters.pairs import cluster_of, span
 from outskirts.clusters.placing import stored_shells
+from outskirts.clusters.populations import request as by_class
 from outskirts.clusters.populations.by_class import Populations
 from outskirts.clusters.populations.places import RADII
 from outskirts.clusters.record import Masses, Run
@@ -126,9 +127,7 @@ class MembersResult(Result):
         tables |= self.of_survey
         if len(neighbours := tables.get("neighbours", ())):
             tables["with_neighbours"] = with_neighbours(self.clusters, neighbours)
-        if found := self.populations:
-            tables["populations"] = vstack([Table(each.means()) for each in found])
-            tables["distributions"] = vstack([Table(each.distributions()) for each in found])
+        tables |= by_class.tables(self.populations)
         return Tables(tables)
 
     def page(self) -> Page:
@@ -157,7 +156,7 @@ class MembersResult(Result):
         findings = {title: t[t["cluster"] == name] for title, t in self.findings.items()}
         pairs = take(self.pairs, span(self.pairs, i))
         rows, count = pairs["row"], len(pairs["row"])
-        return replace(
+        alone = replace(
             self,
             catalogue=_part(self.catalogue, rows),
             clusters=self.clusters[[i]],
@@ -171,6 +170,13 @@ class MembersResult(Result):
             input_rows=rows if self.input_rows is None else self.input_rows[rows],
             beside=self._neighbours[i],
         )
+        if not (self.populations and count and "own" in pairs):
+            return alone
+        asked = (self.provenance.settings[k] for k in ("properties", "stellar_mass", "mass_bins"))
+        request = by_class.Request.of(alone.catalogue.table, *asked)
+        seen = alone.catalogue, alone.clusters, alone.pairs | {"shells": alone.shells}, alone.hosts
+        found = by_class.populations(request, *seen, self.provenance.seed or 0)[0]
+        return replace(alone, populations=found)
 
     def cluster(self, name: str) -> Cluster:
         """One cluster's `Field`, fit and classes, for an analysis of your own."""
@@ -257,9 +263,7 @@ class MembersResult(Result):
             ):
                 causes = [FLAGS[flag] for flag in ("failed", "no_cluster") if flag in counts]
                 cluster["reason"] = [*causes, _NO_DISPERSION][0]
-        if self.populations:
-            numbers["populations"] = {each.name: each.summary() for each in self.populations}
-        return numbers
+        return numbers | by_class.summary(self.populations)
 
 
 def _part(survey: Survey, rows: np.ndarray) -> Survey:

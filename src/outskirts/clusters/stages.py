@@ -4,26 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 from astropy.table import Table
 
 from outskirts.clusters import fitting, galaxy_table
 from outskirts.clusters.analysing import analyse
 from outskirts.clusters.calibrating import Calibrated
-from outskirts.clusters.cluster import near_velocity
 from outskirts.clusters.cluster_table import analysis_tables, cluster_table, with_own_columns
 from outskirts.clusters.environment import find_environment
 from outskirts.clusters.fitting import Fitted
 from outskirts.clusters.pairs import span
 from outskirts.clusters.placing import place_galaxies
 from outskirts.clusters.populations import request as by_class
-from outskirts.clusters.populations.by_class import Populations
 from outskirts.clusters.record import NETWORK, Masses, Run
 from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
 from outskirts.clusters.setup import Setup
 from outskirts.clusters.unlisted import name_unlisted
-from outskirts.core.cuts import Columns, take
+from outskirts.core.cuts import take
 from outskirts.report.result import Provenance, provenance
 from outskirts.survey.survey import Survey
 
@@ -53,7 +50,9 @@ def complete(
     findings, analysed = analyse(survey, fitted, near, pairs, analyses, setup)
     counted = take(calibrated.columns, slice(listed))
     clusters = cluster_table(fitted, counted, analyses, findings, cosmology)
-    populations, refined = _populations(survey, clusters, pairs, request, setup.seed)
+    populations, refined = by_class.populations(
+        request.properties, survey, clusters, pairs, environment, setup.seed
+    )
     pairs |= analysed | refined
 
     card, network = request.model.card if request.model else None, setup.network.card
@@ -88,18 +87,6 @@ def complete(
         hosts=environment,
         of_survey={**origin.tables, **({} if origin.found else {"neighbours": neighbours})},
     )
-
-
-def _populations(
-    survey: Survey, clusters: Table, pairs: Columns, request: Request, seed: int
-) -> tuple[tuple[Populations, ...], Columns]:
-    if not request.properties.values:
-        return (), {}
-    fastest = near_velocity(clusters["sigma"][0]) if request.single else np.inf
-    name, z = (np.asarray(clusters[column])[pairs["cluster"]] for column in ("name", "z"))
-    seen = pairs | {"input_row": pairs["row"], "outskirts_cluster": name, "cluster_z": z}
-    near = np.abs(pairs["outskirts_velocity"]) <= fastest
-    return by_class.populations(request.properties, seen, near, survey.weight, seed)
 
 
 def _provenance(

@@ -1,73 +1,63 @@
-"""The galaxies of a `members` run, scaled by their clusters' sizes and placed in 3D."""
-
-from dataclasses import replace
+"""The clusters of a `members` run that are to be stacked, and their galaxies as it placed them."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
-from outskirts.clusters.cluster import near_velocity
-from outskirts.clusters.populations.places import Places
+from outskirts.clusters.populations.groups import company
+from outskirts.clusters.populations.places import Places, is_near
 from outskirts.clusters.result import MembersResult
-from outskirts.core.cosmology import circular_velocity
-from outskirts.core.cuts import Columns, concatenate, take
+from outskirts.core.cosmology import LIGHT, circular_velocity
+from outskirts.core.cuts import Columns, Cut, apply_cuts
 from outskirts.core.errors import require
-from outskirts.core.progress import track
-from outskirts.field_network.fit import LOG_MASSES, SHARES, mass_quantiles
-from outskirts.field_network.network import FieldNetwork
-from outskirts.field_network.placement import place_galaxies
+from outskirts.io.tables.expressions import passes
 
-_SMOOTHING = 0.08  # dex, of the sample's distribution of masses
-_FLAT = 5  # clusters' worth of the flat prior that is mixed into it
+_KEPT = ("name", "ra", "dec", "z", "log_m200m", "r200m", "flags")
 
 
-def gather(run: MembersResult) -> tuple[Columns, Columns]:
-    """Columns for the clusters that have a mass, and for the galaxies near them.
+def choose_clusters(run: MembersResult, where: str | None) -> tuple[Columns, tuple[Cut, ...]]:
+    """Columns for those that have a mass and pass the cut. ``row`` is each one's in the run."""
+    table = run.clusters
+    require("own" in run.pairs, "This run kept no fields. Run members on its galaxies again.")
+    repeats = np.array(["duplicate" in flags.split(",") for flags in table["flags"].tolist()])
+    tests = {"the same object as another entry": ~repeats} if repeats.any() else {}
+    tests["no mass"] = np.isfinite(np.asarray(table["log_m200c"]))
+    require(tests["no mass"].any(), "No cluster of this run has a mass, so none can be stacked.")
+    if where:
+        tests[f"fail {where}"] = passes(table, where)[0]
+    keep, cuts = apply_cuts("clusters", tests)
+    require(keep.any(), f"No cluster that has a mass passes `clusters_where`, {where!r}.")
+    clusters = {name: np.asarray(table[name])[keep] for name in _KEPT}
+    # The galaxies were placed with masses that heed the others of the list.
+    shift = np.nan_to_num(np.median(run.masses.quantiles, axis=1) - table["log_m200c"].data)[keep]
+    clusters["log_m200m"] = clusters["log_m200m"] + shift
+    clusters["r200m"] = clusters["r200m"] * 10 ** (shift / 3)
+    width = np.asarray(table["log_m200c_p84"]) - np.asarray(table["log_m200c_p16"])
+    return clusters | {"log_m200m_error": width[keep] / 2, "row": np.flatnonzero(keep)}, cuts
 
-    A galaxy's ``cluster`` is a row of the former. ``radius`` and ``speed`` are over R200m and Vc.
+
+def gather(run: MembersResult, clusters: Columns) -> Columns:
+    """Columns for the pairs of these clusters and the galaxies near them.
+
+    A pair's ``cluster`` is a row of ``clusters``, and its ``row`` one of the run's catalogue, where
+    a ``galaxy`` can have several. ``radius`` and ``speed`` are over R200m and Vc.
     """
-    rows = np.flatnonzero(np.isfinite(run.clusters["log_m200c"]))
-    require(len(rows), "No cluster of this run has a mass, so there is nothing to stack.")
-    run.cluster(run.clusters["name"][rows[0]])  # refuses a run of version 1.0
-    names = "name", "z", "log_m200m", "r200m", "mass_given", "flags"
-    clusters = {name: np.array(run.clusters[name])[rows] for name in names}
-    fitted = ~clusters.pop("mass_given")
-    width = np.array(run.clusters["log_m200c_p84"]) - np.array(run.clusters["log_m200c_p16"])
-    clusters["log_m200m_error"] = width[rows] / 2
-    posteriors = np.array(run.masses.posterior[rows], float)
-    posteriors[fitted] = with_own_prior(posteriors[fitted])
-
-    parts = []
-    for i, name in enumerate(track(clusters["name"], "Placing galaxies")):
-        one = run.cluster(name)
-        field, fit = one.field, one.fit
-        if fitted[i]:
-            fit = replace(fit, log_masses=mass_quantiles(posteriors[i], SHARES))
-            shift = np.median(fit.log_masses) - np.median(one.fit.log_masses)
-            clusters["log_m200m"][i] += shift
-            clusters["r200m"][i] *= 10 ** (shift / 3)
-        placed = place_galaxies(FieldNetwork.load(), field, fit, one.cosmology, one.neighbours)
-        speed = circular_velocity(10 ** clusters["log_m200m"][i], clusters["r200m"][i])
-        columns = {
-            "input_row": field.rows,
-            "cluster": np.full(len(field), i),
-            "radius": field.radius / clusters["r200m"][i],
-            "velocity": field.velocity,
-            "speed": np.abs(field.velocity) / speed,
-            "speed_error": field.error / speed,
-            "weight": field.weight,
-        } | vars(Places.of(placed.classes, placed.shells, placed.backsplash, placed.infall_time))
-        parts.append(take(columns, np.abs(field.velocity) <= near_velocity(one.sigma.value)))
-    return clusters, concatenate(parts)
-
-
-def with_own_prior(posteriors: np.ndarray) -> np.ndarray:
-    """Mass posteriors under the distribution of the other clusters' masses, not a flat one.
-
-    A list holds more light clusters than heavy ones, so more are fitted too heavy than too light.
-    """
-    found, width = posteriors, _SMOOTHING / (LOG_MASSES[1] - LOG_MASSES[0])
-    for _ in range(8):
-        others = gaussian_filter1d(found.sum(axis=0) - found, width, axis=1)
-        found = posteriors * (others + _FLAT / len(LOG_MASSES))
-        found /= found.sum(axis=1, keepdims=True)
-    return found
+    pairs, catalogue, shells = run.pairs, run.catalogue, run.shells
+    place = np.full(len(run.clusters), -1)
+    place[clusters["row"]] = np.arange(len(clusters["row"]))
+    near = is_near(pairs, run.clusters) & np.isfinite(shells[:, 0])
+    chosen = np.flatnonzero(near & (place[pairs["cluster"]] >= 0))
+    cluster, row = place[pairs["cluster"][chosen]], pairs["row"][chosen]
+    velocity, z = pairs["outskirts_velocity"][chosen], clusters["z"][cluster]
+    scale = circular_velocity(10 ** clusters["log_m200m"], clusters["r200m"])[cluster]
+    error = 0.0 if catalogue.z_error is None else LIGHT * catalogue.z_error[row] / (1 + z)
+    return {
+        "row": row,
+        "galaxy": row if run.input_rows is None else run.input_rows[row],
+        "cluster": cluster,
+        "z": z,
+        "radius": pairs["outskirts_radius"][chosen] / clusters["r200m"][cluster],
+        "velocity": velocity,
+        "speed": np.abs(velocity) / scale,
+        "speed_error": error / scale,
+        "weight": np.ones(len(row)) if catalogue.weight is None else catalogue.weight[row],
+        "company": company(pairs, run.clusters, run.hosts)[chosen],
+    } | vars(Places.of_pairs(pairs, shells, chosen))

@@ -1,5 +1,6 @@
 """Stacked profiles: of a feature against radius and infall time, and of the dispersion."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from outskirts.membership.orbits.pairs import CLASSES
 
 RINGS = np.array([0, 0.1, 0.2, 0.3, 0.45, 0.65, 0.9, 1.25, 1.75, 2.5, 3.5, 5])  # R200m
 FASTEST = 2.0  # Vc; a projected profile leaves out faster galaxies
+PHASE_EDGES = np.linspace(0, 4, 33), np.linspace(0, 3, 25)  # in R200m, and in Vc
 _FEWEST = 10  # galaxies behind a point
 
 
@@ -21,6 +23,9 @@ class Profile:
     x: np.ndarray
     mean: np.ndarray
     error: np.ndarray
+
+    def points(self) -> Iterator[tuple[float, float, float]]:
+        return zip(self.x, self.mean, self.error, strict=True)
 
 
 def feature_profiles(
@@ -51,6 +56,12 @@ def dispersions(sample: Bootstrap, galaxies: Columns) -> dict[str, Profile]:
         sigma = np.sqrt(np.where(square.mean > 0, square.mean, np.nan))
         found[name] = Profile(square.x, sigma, square.error / (2 * sigma))
     return found
+
+
+def phase_space(sample: Bootstrap, galaxies: Columns) -> np.ndarray:
+    """The galaxies by projected radius and speed."""
+    seen = galaxies["radius"], galaxies["speed"]
+    return np.histogram2d(*seen, PHASE_EDGES, weights=sample.weight)[0]
 
 
 def _means(

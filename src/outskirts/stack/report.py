@@ -1,17 +1,16 @@
 """The report of `stack`."""
 
-import math
+from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
-
-from outskirts.boundary import plots
+from outskirts.boundary import plots, splashback_plots
+from outskirts.boundary.radii import MassBin
+from outskirts.boundary.splashback import DensityFit
+from outskirts.clusters.populations import report as by_class
 from outskirts.clusters.populations.deproject import MIN_CLUSTERS
 from outskirts.report.page import (
+    MISSING,
     Block,
     Caution,
     Chart,
@@ -22,151 +21,224 @@ from outskirts.report.page import (
     number,
     with_error,
 )
-from outskirts.report.style import CLASS_COLOURS, COLOURS, GREY, literal, panels
-from outskirts.stack.profiles import FASTEST, Profile
-from outskirts.stack.record import PHASE_EDGES, Stack
-from outskirts.stack.transition import GRID, INNER, OUTER, Transition
+from outskirts.stack import figures
+from outskirts.stack.counts import WINDOW
+from outskirts.stack.profiles import FASTEST
+from outskirts.stack.steps import INNER, OUTER
+from outskirts.stack.transition import Transition
 
-LABELS = f"inside {INNER:g} and beyond {OUTER:g} R200m, deprojected"
-_PROJECTED = r"Projected $R\,/\,R_\mathrm{200m}$"
+if TYPE_CHECKING:
+    from outskirts.stack.result import StackResult
+
+_MEANINGS = (
+    "Radii are in 3D and in R200m, with 68% errors. At the reach, the galaxies' difference from "
+    "the field has fallen to a half. At r0, half of them look more like the cluster's than the "
+    "field's. At splashback, their density falls most steeply."
+)
 
 
-def stack_page(stack: Stack) -> Page:
-    """The radius, then the profiles behind it, the velocities and the sample."""
-    whole, count = stack.transition, len(stack.clusters)
-    held = f"at fixed {' and '.join(stack.controls)}"
-    answer: list[Any] = [f"No transition radius r0: {whole.reason}."]
-    radii: list[Block] = []
-    if whole.r0 > 0:
-        answer = [
-            f"Half of the galaxies are cluster-like in {', '.join(stack.features)} at r0 = "
-            f"{with_error(whole.r0, whole.r0_error)} R200m, in 3D and {held}. The error leaves out "
-            "a bias common to all masses: 0.1 dex would move r0 by 8%. In simulations r0 "
-            "comes out up to 7% low."
-        ]
+def stack_page(stack: "StackResult") -> Page:
+    """The radii, then the profiles behind them, the velocities and the sample."""
+    count, features = len(stack.clusters), ", ".join(stack.features)
+    sections = [
+        Section("The radii", _radii(stack)),
+        Section("The features", _features(stack)),
+        Section("Falling in alone, and in groups", _preprocessing(stack)),
+        Section("The density of galaxies", _density(stack)),
+        Section("Velocities", _velocities(stack)),
+        Section("The sample", [cuts_grid(stack.cuts)]),
+    ]
+    title = (
+        f"{features or 'Galaxies'} around {count:,} cluster{'s' * (count > 1)} of {stack.source}"
+    )
+    return Page(title, _answer(stack), [one for one in sections if one.blocks], stack.mock)
+
+
+def _answer(stack: "StackResult") -> list[str | Grid | Caution]:
+    whole, density, settings = (
+        stack.whole.transition,
+        stack.whole.density,
+        stack.provenance.settings,
+    )
+    features = " and ".join(stack.features)
+    reach = f"No reach is measured in {features}"
     if whole.r_reach > 0:
+        reach = (
+            f"In {features}, the galaxies' difference from the field falls to a half at "
+            f"{with_error(whole.r_reach, whole.r_reach_error)} R200m (the reach)"
+        )
+    dip = "no splashback radius is measured"
+    if density.radius > 0:
+        dip = (
+            f"the density of galaxies falls most steeply at "
+            f"{with_error(density.radius, density.radius_error)} R200m (splashback)"
+        )
+    answer: list[str | Grid | Caution] = [
+        f"{reach}, and {dip}." if features else f"{dip[0].upper()}{dip[1:]}."
+    ]
+    if whole.r0 > 0:
         answer.append(
-            "The galaxies' difference from the field has fallen to a half at r_reach = "
-            f"{with_error(whole.r_reach, whole.r_reach_error)} R200m."
+            f"Half of the galaxies are cluster-like at r0 = {with_error(whole.r0, whole.r0_error)} "
+            "R200m. Quote the reach first: r0 depends more on how the features are defined."
         )
-    if whole.share is not None:
-        caption = f"The cluster-like share, with its 68% band. Labels: {LABELS}."
-        radii.append(Chart("transition", partial(_share, whole), caption))
-    if any(row.r0 > 0 or row.r_reach > 0 for row in stack.bins):
-        answer.append(plots.radii_grid(stack.bins))
-        radii += plots.unmeasured(stack.bins)
-    if any(row.r0 > 0 for row in stack.bins):
-        caption = "r0 with 68% errors, and behind it r0_low to r0_high, beside splashback radii."
-        radii += [Chart("radius_mass", partial(_by_mass, stack), caption)]
-    if stack.features:
-        rows = {name: feature.transition for name, feature in stack.features.items()}
-        rows = {"All together": whole} | rows if len(rows) > 1 else rows
-        header = ["Feature", *plots.RADII_HEADER[2:], "AUROC", "Why a dash"]
-        grid = Grid(header, [[n, *_cells(t)] for n, t in rows.items()], "For all clusters.")
-        (answer if whole.share is None and len(rows) > 1 else radii).append(grid)
-        caption = (
-            f"Means {held}, with 68% errors. The 3D profile is smoothed, so its errors are "
-            f"correlated; its last point is the field. Projected points are within {FASTEST:g} Vc."
-        )
-        radii.append(Chart("profiles", partial(_features, stack, False), caption))
-        caption = (
-            "Means against the expected time since first entering R200m, weighted by the chance "
-            "of having entered. Each galaxy's time is uncertain by 2 to 3 Gyr and follows mostly "
-            "from its radius, so this shows a trend but measures no quenching time."
-        )
-        radii.append(Chart("infall_time", partial(_features, stack, True), caption))
-    if count < MIN_CLUSTERS:
+    elif features:
+        answer.append(f"No r0{'' if whole.r_reach > 0 else ' or reach'}: {whole.reason}.")
+    if density.reason:
+        answer.append(f"No splashback radius: {density.reason}.")
+    chosen = {"galaxies": settings.get("where"), "clusters": settings.get("clusters_where")}
+    answer += [f"Only {noun} with {cut} are used." for noun, cut in chosen.items() if cut]
+    if settings.get("without_groups"):
+        answer.append("Galaxies of other groups are left out of the features, but not the counts.")
+    rows = {row.name: (row.n_clusters, row, fit) for row, fit in _by_mass(stack)}
+    answer.append(_grid(stack, "log M200m", "Clusters", rows))
+    if len(stack.features) > 1 and not whole.r_reach > 0:
+        answer.append(_each_feature(stack))
+    if len(stack.clusters) < MIN_CLUSTERS:
         answer.append(
             Caution(
                 f"With fewer than {MIN_CLUSTERS} clusters, the errors come from resampling "
                 "galaxies. They leave out the differences between clusters."
             )
         )
-    if stack.features and len(stack.controls) == 1:
-        answer.append("If the survey is flux-limited, give `stellar_mass` or `magnitude` too.")
-    weighted = "Dispersions weighted by the class probabilities, with 68% errors."
-    velocities = [
-        Chart("phase_space", partial(_phase_space, stack), "Vc is the circular velocity at R200m."),
-        Chart("dispersion", partial(_dispersion, stack), weighted),
+    if features and len(settings["controls"]) == 1:
+        answer.append("If the survey is flux-limited, hold stellar mass or magnitude fixed too.")
+    return answer
+
+
+def _by_mass(stack: "StackResult") -> list[tuple[MassBin, DensityFit]]:
+    return list(zip(stack.bins, stack.densities, strict=True))
+
+
+def _grid(
+    stack: "StackResult",
+    kind: str,
+    counted: str,
+    rows: Mapping[str, tuple[int, MassBin | Transition, DensityFit]],
+) -> Grid:
+    """Without a feature, only the splashback radii."""
+    header = [kind, counted, "Reach", "r0", "Splashback"]
+    cells = [
+        [name, f"{count:,}", *_cells(found), with_error(fit.radius, fit.radius_error)]
+        for name, (count, found, fit) in rows.items()
     ]
-    sections = [Section("The features", radii)] if radii else []
-    sections += [Section("Velocities", velocities), Section("The sample", [cuts_grid(stack.cuts)])]
-    title = f"A stack of {count:,} cluster{'s' * (count > 1)} from {stack.source}"
-    return Page(title, answer, sections, stack.mock)
+    shown = range(len(header)) if stack.features else (0, 1, 4)
+    header, *cells = ([row[k] for k in shown] for row in (header, *cells))
+    return Grid(header, cells, _MEANINGS if stack.features else "In 3D, in R200m, with 68% errors.")
 
 
-def _cells(found: Transition) -> list[str]:
-    reach, span = with_error(found.r_reach, found.r_reach_error), (found.r0_low, found.r0_high)
-    r0 = with_error(found.r0, found.r0_error)
-    return [r0, plots.span(*span), reach, number(found.auroc), found.reason or ""]
+def _cells(found: MassBin | Transition) -> list[str]:
+    return [with_error(found.r_reach, found.r_reach_error), with_error(found.r0, found.r0_error)]
 
 
-def _points(axes: Axes, profile: Profile, **style: Any) -> None:
-    axes.errorbar(profile.x, profile.mean, profile.error, fmt="o", markersize=3, lw=0.9, **style)
+def _why(stack: "StackResult", rows: Mapping[str, tuple[MassBin | Transition, DensityFit]]) -> Grid:
+    """The reason for each dash."""
+    cells = [
+        [name, what, reason]
+        for name, (found, fit) in rows.items()
+        for what, reason in {
+            "Reach or r0": stack.features and not found.r0 * found.r_reach > 0 and found.reason,
+            "Splashback": fit.reason,
+        }.items()
+        if reason
+    ]
+    return Grid(["Sample", "A dash for", "Because"], cells)
 
 
-def _share(found: Transition) -> Figure:
-    figure, (axes,) = panels()
-    low, share, high = np.asarray(found.share)
-    axes.plot(GRID, share)
-    axes.fill_between(GRID, low, high, alpha=0.2, linewidth=0)
-    axes.axhline(0.5, color=GREY, linewidth=0.6)
-    if found.r0 > 0:
-        axes.errorbar(found.r0, 0.5, xerr=found.r0_error, fmt="o", color=COLOURS[1], label="$r_0$")
-    if found.r_reach > 0:
-        axes.axvline(found.r_reach, color=GREY, linestyle=":", label=r"$r_\mathrm{reach}$")
-    if found.r0 > 0 or found.r_reach > 0:
-        axes.legend()
-    plots.radius_axis(axes, GRID[0], GRID[-1])
-    axes.set_xticks([0.2, 0.5, 1, 2, 5])
-    axes.set(xlabel=f"3D {plots.RADIUS}", ylabel="Share that is cluster-like", ylim=(0, 1))
-    return figure
+def _radii(stack: "StackResult") -> list[Block]:
+    blocks: list[Block] = []
+    everything = [(stack.whole.transition, stack.whole.density), *_by_mass(stack)]
+    if any(found.r_reach > 0 or found.r0 > 0 or fit.radius > 0 for found, fit in everything):
+        caption = (
+            "Points are bins of cluster mass and bands are all the clusters, with 68% errors. "
+            "Lines are two models of the dark matter's splashback radius. The errors leave out a "
+            "bias common to all the masses: 0.1 dex would move every radius by 8%."
+        )
+        blocks.append(Chart("radius_mass", partial(figures.radii, stack), caption))
+    parts = {name: (p.n_galaxies, p.transition, p.density) for name, p in stack.subsamples.items()}
+    if parts:
+        blocks.append(_grid(stack, "Galaxies with", "Number", parts))
+    rows = {f"log M200m {row.name}": (row, fit) for row, fit in _by_mass(stack)}
+    why = _why(stack, rows | {name: part[1:] for name, part in parts.items()})
+    return [*blocks, why] if why.rows else blocks
 
 
-def _by_mass(stack: Stack) -> Figure:
-    figure, (axes,) = panels()
-    plots.draw_radii(axes, stack.bins, 0, behind=("r0_low", "r0_high"), label="Observed")
-    plots.draw_splashback(axes, stack.splashback)
-    axes.legend()
-    return figure
+def _each_feature(stack: "StackResult") -> Grid:
+    rows = {name: feature.transition for name, feature in stack.features.items()}
+    rows = {"All together": stack.whole.transition} | rows if len(rows) > 1 else rows
+    cells = [
+        [
+            name,
+            *_cells(found),
+            plots.span(found.r0_low, found.r0_high),
+            f"{number(found.sigmas, 1)}σ" if found.sigmas >= 0 else MISSING,
+            f"{found.auroc:.0%}" if found.auroc > 0 else MISSING,
+            found.reason or "",
+        ]
+        for name, found in rows.items()
+    ]
+    caption = (
+        "For all the clusters. The range of r0 is for a stricter and a looser sense of "
+        "cluster-like, at odds of 2.7 to 1. Told apart is how often the feature puts a cluster's "
+        "galaxy and one of the field in the right order; guessing gives 50%."
+    )
+    header = ["Feature", "Reach", "r0", "Range of r0", "Trend", "Told apart", "Why a dash"]
+    return Grid(header, cells, caption)
 
 
-def _features(stack: Stack, against_time: bool) -> Figure:
-    columns = min(len(stack.features), 2)
-    figure, grid = panels(math.ceil(len(stack.features) / columns), columns)
-    for axes, (name, feature) in zip(grid, stack.features.items(), strict=False):
-        axes.set_ylabel(literal(f"{'Fraction with' if feature.is_flag else 'Mean'} {name}"))
-        if against_time:
-            _points(axes, feature.profiles["infall_time"])
-            axes.set_xlabel("Expected time since infall (Gyr)")
-            continue
-        deep = feature.profiles["r3d"]
-        axes.plot(deep.x, deep.mean, label="In 3D")
-        axes.fill_between(deep.x, deep.mean - deep.error, deep.mean + deep.error, alpha=0.2, lw=0)
-        _points(axes, feature.profiles["projected"], color=GREY, label="As projected")
-        if feature.transition.r0 > 0:
-            axes.axvline(feature.transition.r0, color=COLOURS[1], linestyle=":", label="$r_0$")
-        plots.radius_axis(axes)
-        axes.set_xlabel(plots.RADIUS)
-        axes.legend()
-    for axes in grid[len(stack.features) :]:
-        axes.set_axis_off()
-    return figure
+def _features(stack: "StackResult") -> list[Block]:
+    if not stack.features:
+        return []
+    blocks: list[Block] = [_each_feature(stack)]
+    if (whole := stack.whole.transition).share is not None:
+        caption = (
+            f"The difference from the field, over that of the galaxies inside {INNER:g} R200m, and "
+            f"the share that is cluster-like, with 68% bands. The field is beyond {OUTER:g} R200m."
+        )
+        blocks.append(Chart("transition", partial(figures.transition, whole), caption))
+    held = " and ".join(stack.provenance.settings["controls"])
+    caption = (
+        f"Means at fixed {held}, with 68% errors. The 3D profile is smoothed, so its errors are "
+        f"correlated; its last point is the field. Projected points are within {FASTEST:g} times "
+        "the circular velocity."
+    )
+    blocks.append(Chart("profiles", partial(figures.profiles, stack), caption))
+    caption = (
+        "Means against the expected time since first entering R200m, weighted by the chance "
+        "of having entered. Each galaxy's time is uncertain by 2 to 3 Gyr and follows mostly "
+        "from its radius, so this shows a trend but measures no quenching time."
+    )
+    return [*blocks, Chart("infall_time", partial(figures.infall_time, stack), caption)]
 
 
-def _phase_space(stack: Stack) -> Figure:
-    figure, (axes,) = panels()
-    scale = LogNorm(0.7, max(stack.phase_space.max(), 10))
-    mesh = axes.pcolormesh(*PHASE_EDGES, stack.phase_space.T, norm=scale, cmap="Blues")
-    figure.colorbar(mesh, ax=axes, label="Galaxies")
-    axes.set(xlabel=_PROJECTED, ylabel=r"$|v|\,/\,V_\mathrm{c}$")
-    return figure
+def _preprocessing(stack: "StackResult") -> list[Block]:
+    return [
+        block
+        for name, feature in stack.features.items()
+        for block in by_class.companies(name, feature.is_flag, feature.by_company)
+    ]
 
 
-def _dispersion(stack: Stack) -> Figure:
-    figure, (axes,) = panels()
-    for name, profile in stack.dispersions.items():
-        _points(axes, profile, color=CLASS_COLOURS[name], label=name)
-    axes.set(xlabel=_PROJECTED, ylabel=r"$\sigma\,/\,V_\mathrm{c}$", xlim=(0, None), ylim=(0, None))
-    axes.legend()
-    return figure
+def _density(stack: "StackResult") -> list[Block]:
+    everyone = {"All": stack.whole.density}
+    charts = {
+        "density": everyone | {f"log M200m {row.name}": fit for row, fit in _by_mass(stack)},
+        "density_subsamples": {name: part.density for name, part in stack.subsamples.items()},
+    }
+    caption = (
+        f"Counts in rings on the sky, within {WINDOW:g} times the circular velocity. "
+        f"{splashback_plots.CAPTION}"
+    )
+    return [
+        Chart(name, partial(splashback_plots.density_figure, fits, True), caption)
+        for name, fits in charts.items()
+        if any((fit.excess > 0).any() for fit in fits.values())
+    ]
+
+
+def _velocities(stack: "StackResult") -> list[Block]:
+    scale = "Vc is the circular velocity at R200m."
+    weighted = "Dispersions weighted by the class probabilities, with 68% errors."
+    return [
+        Chart("phase_space", partial(figures.phase_space, stack), scale),
+        Chart("dispersion", partial(figures.dispersion, stack), weighted),
+    ]

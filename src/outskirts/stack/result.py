@@ -1,70 +1,141 @@
 """The result of `stack`: its tables, summary and report."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from astropy.table import Table
+from astropy.table import Table, vstack
 
-from outskirts.boundary.digest import Digest
+from outskirts.boundary.compare import Compared
+from outskirts.boundary.network.ensemble import HeldOutScores
+from outskirts.boundary.radii import MassBin
+from outskirts.boundary.radius.overview import Splashback
+from outskirts.boundary.splashback import DensityFit
+from outskirts.clusters.populations import groups
+from outskirts.clusters.populations.by_class import Subsample
+from outskirts.core.cuts import Cut
 from outskirts.report.page import Page
 from outskirts.report.result import Result
-from outskirts.stack.record import Stack
-from outskirts.stack.report import LABELS, stack_page
+from outskirts.stack.profiles import Profile
+from outskirts.stack.report import stack_page
+from outskirts.stack.steps import INNER, OUTER
+from outskirts.stack.transition import Transition
+
+_LABELS = f"inside {INNER:g} and beyond {OUTER:g} R200m, deprojected"
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True)
+class Trend:
+    """One feature alone. ``profiles`` are against ``r3d``, ``projected`` and ``infall_time``.
+
+    ``by_company`` has its mean in each class, among the galaxies that are alone and in groups.
+    """
+
+    is_flag: bool
+    profiles: dict[str, Profile]
+    transition: Transition
+    by_company: dict[str, Subsample] = field(default_factory=dict)
+
+    def numbers(self) -> dict[str, Any]:
+        companies = {"preprocessing": groups.summary(self.by_company)} if self.by_company else {}
+        return self.transition.numbers() | companies
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some galaxies about all the clusters: the transition in all the features, and the counts."""
+
+    n_galaxies: int
+    transition: Transition
+    density: DensityFit
+
+    def numbers(self) -> dict[str, Any]:
+        return self.transition.numbers() | self.density.numbers() | {"n_galaxies": self.n_galaxies}
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class StackResult(Result):
-    """Stacked profiles of observed clusters, and their transition radius in 3D.
+    """Stacked profiles of observed clusters, and their transition and splashback radii in 3D.
 
-    Its tables are ``bins``, ``features``, ``profiles``, ``dispersion`` and ``clusters``.
+    Its tables are ``bins``, ``features``, ``subsamples``, ``profiles``, ``density``,
+    ``preprocessing``, ``dispersion`` and ``clusters``.
     """
 
     kind = "stack"
-    stack: Stack
 
-    @property
-    def mock(self) -> bool:
-        return self.stack.mock
+    source: str
+    mock: bool = False
+    clusters: Table
+    cuts: tuple[Cut, ...]
+    whole: Part
+    bins: tuple[MassBin, ...]
+    densities: tuple[DensityFit, ...]  # one for each of the bins
+    subsamples: dict[str, Part]
+    models: Splashback
+    features: dict[str, Trend]
+    dispersions: dict[str, Profile]
+    phase_space: np.ndarray
 
     def tables(self) -> dict[str, Table]:
-        features = self.stack.features.items()
+        features, subsamples = self.features.items(), self.subsamples.items()
         points = [
             (name, against, *point)
             for name, feature in features
-            for against, p in feature.profiles.items()
-            for point in zip(p.x, p.mean, p.error, strict=True)
+            for against, profile in feature.profiles.items()
+            for point in profile.points()
         ]
-        sigmas = [
-            (name, *point)
-            for name, p in self.stack.dispersions.items()
-            for point in zip(p.x, p.mean, p.error, strict=True)
-        ]
-        radii = [{"feature": name} | feature.transition.cells() for name, feature in features]
+        sigmas = [(name, *point) for name, p in self.dispersions.items() for point in p.points()]
         return {
-            "bins": Table([row.cells() for row in self.stack.bins]),
-            "features": Table(radii or None),
+            "bins": _table(self._bins()),
+            "features": _table({"feature": name} | f.transition.numbers() for name, f in features),
+            "subsamples": _table({"sample": name} | part.numbers() for name, part in subsamples),
             "profiles": Table(rows=points, names=("feature", "against", "x", "mean", "error")),
+            "density": self._density(),
+            "preprocessing": groups.table({name: f.by_company for name, f in features}),
             "dispersion": Table(rows=sigmas, names=("class", "radius", "sigma", "error")),
-            "clusters": self.stack.clusters,
+            "clusters": self.clusters,
         }
 
     def page(self) -> Page:
-        return stack_page(self.stack)
+        return stack_page(self)
 
-    def digest(self, name: str | None = None) -> Digest:
+    def digest(self, name: str | None = None) -> Compared:
         """As much of the result as `compare_runs` needs."""
-        stack, z = self.stack, float(np.median(self.stack.clusters["z"]))
-        about = name or stack.source, stack.mock, stack.source, z, tuple(stack.features), LABELS
-        return Digest(*about, stack.bins, auroc=stack.transition.auroc)
+        z, scores = np.median(self.clusters["z"]), HeldOutScores(self.whole.transition.auroc)
+        about = name or self.source, self.mock, self.source, float(z), tuple(self.features), _LABELS
+        return Compared(*about, bins=self.bins, scores=scores)
+
+    def _bins(self) -> list[dict[str, Any]]:
+        both = zip(self.bins, self.densities, strict=True)
+        return [vars(row) | density.numbers() for row, density in both]
+
+    def _density(self) -> Table:
+        every = {"log_mass_low": np.nan, "log_mass_high": np.nan}
+        fits = [("all", every, self.whole.density)]
+        fits += [("all", b.edges, fit) for b, fit in zip(self.bins, self.densities, strict=True)]
+        fits += [(name, every, part.density) for name, part in self.subsamples.items()]
+        return vstack(
+            [
+                Table(
+                    {key: np.full(len(fit.excess), x) for key, x in ({"sample": name} | at).items()}
+                    | fit.columns()
+                )
+                for name, at, fit in fits
+            ]
+        )
 
     def _numbers(self) -> dict[str, Any]:
-        stack = self.stack
-        return stack.transition.numbers() | {
-            "bins": [vars(row) for row in stack.bins],
-            "features": {name: f.transition.numbers() for name, f in stack.features.items()},
-            "n_clusters": len(stack.clusters),
-            "n_galaxies": stack.cuts[-1].remaining,
-            "controls": stack.controls,
-            "labels": LABELS,
+        return self.whole.numbers() | {
+            "bins": self._bins(),
+            "features": {name: trend.numbers() for name, trend in self.features.items()},
+            "subsamples": {name: part.numbers() for name, part in self.subsamples.items()},
+            "n_clusters": len(self.clusters),
+            "controls": self.provenance.settings["controls"],
+            "labels": _LABELS,
         }
+
+
+def _table(rows: Iterable[dict[str, Any]]) -> Table:
+    """A column of text cannot hold ``None``."""
+    return Table([{k: "" if x is None else x for k, x in row.items()} for row in rows] or None)

@@ -1,4 +1,4 @@
-"""From a `members` run to stacked profiles and the observed transition radius."""
+"""From a `members` run to stacked profiles, the observed transition and the splashback radius."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,30 +7,31 @@ from itertools import pairwise
 import numpy as np
 from astropy.table import Table
 
-from outskirts.boundary.digest import MassBin
 from outskirts.boundary.network.splits import FEWEST_CLUSTERS
+from outskirts.boundary.radii import MassBin
 from outskirts.boundary.radius.layout import mass_edges, without_thin_top
 from outskirts.boundary.radius.overview import splashback
+from outskirts.boundary.splashback import DensityFit
 from outskirts.clusters.populations.deproject import MIN_CLUSTERS, Bootstrap, controls
-from outskirts.clusters.populations.places import once
+from outskirts.clusters.populations.groups import ALONE, by_company
+from outskirts.clusters.populations.places import Places, once
 from outskirts.clusters.result import MembersResult
-from outskirts.core.cuts import Cut, apply_cuts, take
+from outskirts.core.cuts import Columns, Cut, apply_cuts, take
 from outskirts.core.errors import check_seed, require
-from outskirts.core.placeholders import without_placeholders
 from outskirts.io.folder import PathLike
-from outskirts.io.tables.expressions import compute
 from outskirts.membership.orbits.pairs import BACKGROUND
 from outskirts.report.result import provenance
 from outskirts.report.warn import warns
 from outskirts.stack import profiles
-from outskirts.stack.gather import gather
+from outskirts.stack.counts import Rings
+from outskirts.stack.gather import choose_clusters, gather
 from outskirts.stack.learn import learnt_score
-from outskirts.stack.record import PHASE_EDGES, Stack, Trend
-from outskirts.stack.result import StackResult
+from outskirts.stack.request import Request, is_flag
+from outskirts.stack.result import Part, StackResult, Trend
 from outskirts.stack.transition import Transition, find_transitions
 
-MAX_FEATURES = 12
 _CENTRAL = 0.01  # R200m
+_EMPTY = "no cluster has such a mass"
 
 
 @warns
@@ -38,25 +39,37 @@ def stack_clusters(
     run: PathLike | MembersResult,
     *,
     features: str | Sequence[str] = (),
+    where: str | None = None,
+    clusters_where: str | None = None,
+    without_groups: bool = False,
     mass_bins: Sequence[float] | None = None,
     stellar_mass: str | None = None,
+    stellar_mass_bins: Sequence[float] = (),
     magnitude: str | None = None,
     seed: int = 0,
 ) -> StackResult:
-    """Stack observed clusters in R200m, and find where half of the galaxies are cluster-like.
+    """Stack observed clusters in R200m: how far out their galaxies differ, and their splashback.
 
     Parameters
     ----------
     run : path or MembersResult
-        A result of `find_members`, or the folder that it was saved in.
+        A result of `find_members` or `find_clusters`, or the folder that it was saved in. Its
+        masses and classes are used as they are.
     features : str or list of str
         Columns of its galaxies or expressions, such as ``"u - r"``; in one string, with commas
-        between. By default the run's ``properties``. With none, only velocities are stacked.
+        between. By default the run's ``properties``. The splashback radius needs none.
+    where, clusters_where : str, optional
+        Conditions that galaxies and clusters must pass, such as ``"u - r > 2.2"`` and
+        ``"z < 0.1"``.
+    without_groups : bool
+        Leave the galaxies of other groups and clusters out of the features' profiles and radii.
     mass_bins : list of float, optional
         Edges in log10(M200m / Msun). By default every 0.5 dex that holds a cluster.
     stellar_mass, magnitude : str, optional
         Columns or expressions to hold fixed, as redshift always is. Give one for a flux-limited
         survey. By default ``stellar_mass`` is the run's.
+    stellar_mass_bins : list of float
+        Edges in that column's own terms, to measure the galaxies of each bin too.
     seed : int
         Of the resampling, and of the networks that combine several features.
 
@@ -76,95 +89,157 @@ def stack_clusters(
     """
     check_seed(seed)
     run = run if isinstance(run, MembersResult) else MembersResult.load(run)
-    settings = run.provenance.settings
-    names = list(dict.fromkeys(_split(features))) or settings["properties"]
-    require(len(names) <= MAX_FEATURES, f"Give at most {MAX_FEATURES} features, not {len(names)}.")
-    held = [name for name in (stellar_mass or settings["stellar_mass"], magnitude) if name]
-    require(not set(names) & set(held), "A feature cannot be held fixed too: choose another.")
-    edges = None if mass_bins is None else mass_edges(mass_bins, 1e8)
-    table = run.galaxies[np.unique(run.galaxies["input_row"], return_index=True)[1]]
-    values = {name: _read(table, name) for name in (*names, *held)}
-
-    clusters, galaxies = gather(run)
-    rows = np.searchsorted(table["input_row"], galaxies["input_row"])
-    tests = {"counted under another cluster": once(rows, galaxies["classes"][:, BACKGROUND])}
-    tests["at the centre, as a central galaxy is"] = galaxies["radius"] > _CENTRAL
-    tests |= {f"no value of {name}": np.isfinite(column[rows]) for name, column in values.items()}
-    keep, cuts = apply_cuts("galaxies", tests)
-    require(keep.any(), f"No galaxy near a cluster has a value for each of {', '.join(values)}.")
-    galaxies, values = take(galaxies, keep), take(values, rows[keep])
-    cluster, radius, shells = galaxies["cluster"], galaxies["radius"], galaxies["shells"]
-    place = clusters["z"][cluster], galaxies["velocity"], galaxies["classes"][:, BACKGROUND]
-    terms = controls(*place, *(values[name] for name in held))
-    sample = Bootstrap.of(terms, galaxies["weight"], cluster, seed)
-
+    clusters, cuts = choose_clusters(run, clusters_where)
     log_mass = clusters["log_m200m"]
-    usual = np.arange(log_mass.min() // 0.5, log_mass.max() // 0.5 + 2) / 2
-    edges = without_thin_top(edges or usual.tolist(), 10**log_mass)
+    edges = _edges(mass_bins, log_mass)
     in_bin = [(log_mass >= low) & (log_mass < high) for low, high in pairwise(edges)]
-    groups = [inside[cluster] for inside in in_bin]
+    pairs = gather(run, clusters)
+    request = Request.read(run, features, where, stellar_mass, magnitude, stellar_mass_bins)
+    galaxies, sample, companies, galaxy_cuts = _sample(pairs, request, without_groups, seed)
+    cluster, values = galaxies["cluster"], take(request.features, galaxies["row"])
+
     count = len(np.unique(cluster))
     dex = np.mean(clusters["log_m200m_error"]) / np.sqrt(count) if count < MIN_CLUSTERS else 0
-    find = partial(find_transitions, sample, shells, scale_error=dex * np.log(10) / 3)
-    if len(names) > 1:
-        score = learnt_score([values[name] for name in names], shells, cluster, seed)
-        why = f"combining features takes {FEWEST_CLUSTERS} well-sampled clusters; see each alone"
-    else:
-        score, why = values[names[0]] if names else None, "no feature was given in `features`"
-    whole, *by_mass = (
-        [Transition(reason=why)] * len(edges) if score is None else find(score, radius, groups)
-    )
-    each = {
+    measure = partial(_transitions, sample, galaxies, dex * np.log(10) / 3)
+    score = _score(values, galaxies, seed)
+    whole, *by_mass = measure(score, groups=[inside[cluster] for inside in in_bin])
+    trends = {
         name: Trend(
-            bool(np.isin(values[name], (0, 1)).all()),
-            profiles.feature_profiles(sample, galaxies, values[name]),
-            whole if len(names) == 1 else find(values[name], radius)[0],
+            is_flag(column),
+            profiles.feature_profiles(sample, galaxies, column),
+            whole if len(values) == 1 else measure(column)[0],
+            companies[name],
         )
-        for name in names
+        for name, column in values.items()
     }
+    (density, *densities), of_subsamples, ring_cuts = _counts(run, clusters, in_bin, request, seed)
+    subsamples = {}
+    for name, marked in request.subsamples().items():
+        rows = marked[galaxies["row"]]
+        found = Transition(reason="this sample is chosen by a feature")
+        if name in request.stellar_mass_bins:
+            found = measure(score, rows=rows)[0]
+        subsamples[name] = Part(int(rows.sum()), found, of_subsamples[name])
 
     bins = tuple(map(_mass_bin, pairwise(edges), (log_mass[i] for i in in_bin), by_mass))
+    del clusters["row"]
     clusters["n_galaxies"] = np.bincount(cluster, minlength=len(log_mass))
-    stack = Stack(
+    chosen = {
+        "features": list(values),
+        "where": where,
+        "clusters_where": clusters_where,
+        "without_groups": without_groups,
+        "mass_bins": edges,
+        "stellar_mass_bins": list(request.stellar_mass_bins),
+        "controls": ("redshift", *request.held),
+    }
+    return StackResult(
+        provenance(chosen, seed, (run.provenance, request.features, request.held)),
         source=run.run.source,
         mock=run.mock,
-        clusters=Table(clusters, units={"r200m": "Mpc"}),
-        cuts=(Cut("clusters", "no mass", len(run.clusters) - len(log_mass), len(log_mass)), *cuts),
-        controls=("redshift", *held),
-        transition=whole,
+        clusters=Table(clusters, units={"ra": "deg", "dec": "deg", "r200m": "Mpc"}),
+        cuts=(*cuts, *galaxy_cuts, *ring_cuts),
+        whole=Part(len(cluster), whole, density),
         bins=bins,
-        splashback=splashback(bins, float(np.median(clusters["z"])), run.run.cosmology),
-        features=each,
+        densities=tuple(densities),
+        subsamples=subsamples,
+        models=splashback(bins, float(np.median(clusters["z"])), run.run.cosmology),
+        features=trends,
         dispersions=profiles.dispersions(sample, galaxies),
-        phase_space=np.histogram2d(radius, galaxies["speed"], PHASE_EDGES, weights=sample.weight)[
-            0
-        ],
+        phase_space=profiles.phase_space(sample, galaxies),
     )
-    chosen = {"features": names, "mass_bins": edges, "controls": stack.controls}
-    return StackResult(provenance(chosen, seed, (run.provenance, values)), stack)
 
 
-def _read(table: Table, formula: str) -> np.ndarray:
-    values, columns = compute(table, formula, without_placeholders)
-    added = table.colnames[table.colnames.index("input_row") :]
-    ours = [name for name in columns if name in added and table[name].description]
-    require(not ours, f"{', '.join(ours)} is made from the positions: its trend would be circular.")
-    return values
+def _edges(given: Sequence[float] | None, log_mass: np.ndarray) -> list[float]:
+    lightest, heaviest = log_mass.min(), log_mass.max()
+    usual = np.arange(lightest // 0.5, heaviest // 0.5 + 2) / 2
+    edges = usual.tolist() if given is None else mass_edges(given, 1e8)
+    require(
+        np.histogram(log_mass, edges)[0].any(),
+        f"No cluster lies in `mass_bins`, from {edges[0]:g} to {edges[-1]:g}: these have log M200m "
+        f"from {lightest:.1f} to {heaviest:.1f}. For galaxies' masses, give `stellar_mass_bins`.",
+    )
+    return without_thin_top(edges, 10**log_mass)
 
 
-def _split(features: str | Sequence[str]) -> list[str]:
-    """Commas inside brackets belong to an expression."""
-    if not isinstance(features, str):
-        return list(features)
-    parts: list[str] = []
-    for part in features.split(","):
-        if parts and sum(map(parts[-1].count, "([")) > sum(map(parts[-1].count, ")]")):
-            part = f"{parts.pop()},{part}"
-        parts.append(part)
-    return [part.strip() for part in parts if part.strip()]
+def _sample(
+    pairs: Columns, request: Request, without_groups: bool, seed: int
+) -> tuple[Columns, Bootstrap, dict[str, dict], tuple[Cut, ...]]:
+    """Each galaxy once, ready to regress; each feature alone and in groups; and the cuts."""
+    row, background = pairs["row"], pairs["classes"][:, BACKGROUND]
+    first = once(pairs["galaxy"], background)
+    tests = {"at the centre, as a central galaxy is": pairs["radius"] > _CENTRAL}
+    if request.where:
+        tests[f"fail {request.where}"] = request.chosen[row]
+    needed = request.features | request.held
+    tests |= {f"no value of {name}": np.isfinite(column[row]) for name, column in needed.items()}
+    usable = np.flatnonzero(np.all(list(tests.values()), axis=0))
+    if without_groups:
+        tests["in another group or cluster"] = pairs["company"] == ALONE
+    keep, cuts = apply_cuts("galaxies", {"counted under another cluster": first} | tests)
+    emptied = next((cut.reason for cut in cuts if not cut.remaining), None)
+    require(keep.any(), f"No galaxy near a cluster is left after the cut '{emptied}'.")
+
+    pairs, keep = take(pairs, usable), keep[usable]
+    place = pairs["z"], pairs["velocity"], background[usable]
+    terms = controls(*place, *take(request.held, pairs["row"]).values())
+    places = Places(pairs["classes"], pairs["shells"], pairs["times"])
+    about = places, pairs["cluster"], pairs["galaxy"], pairs["company"], terms, pairs["weight"]
+    companies = {
+        name: by_company(values[pairs["row"]], *about, seed)
+        for name, values in request.features.items()
+    }
+    galaxies = take(pairs, keep)
+    sample = Bootstrap.of(terms[keep], galaxies["weight"], galaxies["cluster"], seed)
+    return galaxies, sample, companies, cuts
+
+
+def _score(values: Columns, galaxies: Columns, seed: int) -> np.ndarray | str:
+    """One number for each galaxy, or the reason for none."""
+    if len(values) < 2:
+        return next(iter(values.values()), "no feature was given")
+    score = learnt_score(list(values.values()), galaxies["shells"], galaxies["cluster"], seed)
+    why = f"combining features takes {FEWEST_CLUSTERS} well-sampled clusters; see each alone"
+    return why if score is None else score
+
+
+def _transitions(
+    sample: Bootstrap,
+    galaxies: Columns,
+    scale_error: float,
+    score: np.ndarray | str,
+    groups: Sequence[np.ndarray] = (),
+    rows: np.ndarray | slice = slice(None),
+) -> list[Transition]:
+    if isinstance(score, str):
+        return [Transition(reason=score)] * (1 + len(groups))
+    shells, radius = galaxies["shells"][rows], galaxies["radius"][rows]
+    return find_transitions(sample.take(rows), shells, score[rows], radius, groups, scale_error)
+
+
+def _counts(
+    run: MembersResult, clusters: Columns, in_bin: list[np.ndarray], request: Request, seed: int
+) -> tuple[list[DensityFit], dict[str, DensityFit], tuple[Cut, ...]]:
+    """The density about all the clusters and those of each bin; that of each subsample; cuts."""
+    survey, subsamples = run.survey, request.subsamples()
+    groups = [np.ones(len(clusters["z"]), bool), *in_bin]
+    if survey is None:
+        why = "the run did not keep the whole survey, which the counts are set against"
+    elif request.by_place:
+        why = "the galaxies are chosen by position or redshift, which cuts through the rings"
+    elif not (why := survey.why_uneven):
+        rings = Rings.count(survey, clusters, run.run.cosmology)
+        each = {
+            name: rings.fits(request.chosen & marked, groups[:1], seed)[0]
+            for name, marked in subsamples.items()
+        }
+        return rings.fits(request.chosen, groups, seed), each, rings.cuts
+    none = DensityFit(reason=why)
+    return [none] * len(groups), dict.fromkeys(subsamples, none), ()
 
 
 def _mass_bin(edges: tuple[float, float], log_mass: np.ndarray, found: Transition) -> MassBin:
-    median = float(np.median(log_mass)) if len(log_mass) else np.nan
+    if not len(log_mass):
+        return MassBin(*edges, np.nan, 0, reason=_EMPTY)
     radii = {name: x for name, x in found.numbers().items() if name not in ("auroc", "sigmas")}
-    return MassBin(*edges, median, len(log_mass), **radii)
+    return MassBin(*edges, float(np.median(log_mass)), len(log_mass), **radii)

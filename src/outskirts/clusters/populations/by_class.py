@@ -6,7 +6,7 @@ where the class lies.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -22,7 +22,6 @@ from outskirts.clusters.populations.deproject import (
     within,
 )
 from outskirts.clusters.populations.places import RADII, TIMES, Places, once
-from outskirts.core.errors import require
 from outskirts.core.placeholders import without_placeholders
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES
 
@@ -62,6 +61,10 @@ class Population:
         numbers = {"mean": self.mean, "error": self.error, "n_effective": self.effective}
         return numbers | {"at_limit": self.at_limit, "weighted_mean": self.plain}
 
+    def entry(self) -> dict[str, Any]:
+        """For a summary."""
+        return self.numbers() | ({"reason": self.reason} if self.reason else {})
+
 
 @dataclass(frozen=True)
 class Subsample:
@@ -76,7 +79,10 @@ class Subsample:
 
 @dataclass(frozen=True)
 class Populations:
-    """One property. ``edges`` bound its bins, and ``is_flag`` says that it is 0 or 1."""
+    """One property. ``edges`` bound its bins, and ``is_flag`` says that it is 0 or 1.
+
+    ``by_company`` sets the galaxies that are alone beside those in other groups, if there are any.
+    """
 
     name: str
     is_flag: bool
@@ -84,18 +90,14 @@ class Populations:
     overall: Subsample
     by_mass: tuple[Subsample, ...]
     left_out: dict[str, int]
+    by_company: dict[str, Subsample] = field(default_factory=dict)
 
     def summary(self) -> dict[str, dict[str, Any]]:
         """Each class's mean and error, or the reason for none; also by stellar mass."""
-
-        def entry(sample: Subsample, name: str) -> dict[str, Any]:
-            found = sample.classes[name]
-            return found.numbers() | ({"reason": found.reason} if found.reason else {})
-
-        summary = {name: entry(self.overall, name) for name in CLASSES}
+        summary = {name: self.overall.classes[name].entry() for name in CLASSES}
         for name in CLASSES if self.by_mass else ():
             summary[name]["by_mass"] = [
-                {"mass_low": s.mass_low, "mass_high": s.mass_high} | entry(s, name)
+                {"mass_low": s.mass_low, "mass_high": s.mass_high} | s.classes[name].entry()
                 for s in self.by_mass
             ]
         return summary
@@ -162,34 +164,36 @@ def fit_populations(
     edges, inside = binned(cleaned[rows], int(np.clip(np.cbrt(len(rows)), 4, 24)))
     refined = np.array(probabilities, float)
 
-    def measure(keep: np.ndarray | slice, *bounds: float) -> Subsample:
+    def among(keep: np.ndarray | slice) -> tuple[Subsample, Bootstrap, Regression | None]:
         these = rows[keep]
-        some, x = places[these], cleaned[these]
-        if len(x) < MIN_EFFECTIVE or not np.ptp(x):
-            reason = f"Only {len(x)} galaxies have a value."
-            if len(x) >= MIN_EFFECTIVE:
-                reason = f"Every galaxy has the same value, {x[0]:g}."
-            classes = dict.fromkeys(CLASSES, _unknown(len(edges) - 1, 0.0, reason))
-        else:
-            sample = Bootstrap.of(terms[these], w[these], cluster[these], seed)
-            shares = regress(sample, some.design(), _PRIORS, inside[keep])
-            classes = _classes(sample, some, x, shares)
-            if not bounds and any(found.reason is None for found in classes.values()):
-                refined[rows] = _refine(sample, some, inside, shares)
-        return Subsample(classes, len(x), len(np.unique(cluster[these])), *bounds)
+        sample = Bootstrap.of(terms[these], w[these], cluster[these], seed)
+        found, shares = measure(sample, places[these], cluster[these], cleaned[these], inside[keep])
+        return found, sample, shares
 
-    overall, by_mass = measure(slice(None)), []
-    if stellar_mass is not None and len(mass_edges):
+    (overall, sample, shares), by_mass = among(slice(None)), []
+    if shares and any(found.reason is None for found in overall.classes.values()):
+        refined[rows] = _refine(sample, places[rows], inside, shares)
+    if stellar_mass is not None:
         mass = without_placeholders(stellar_mass)[rows]
         for low, high in pairwise(map(float, mass_edges)):
-            by_mass.append(measure((mass >= low) & (mass < high), low, high))
-        require(
-            not len(rows) or any(s.n_galaxies for s in by_mass),
-            f"No stellar mass is between {mass_edges[0]:g} and {mass_edges[-1]:g}. Give the edges "
-            "in the column's own terms: logarithms if it holds logarithms.",
-        )
+            found = among((mass >= low) & (mass < high))[0]
+            by_mass.append(replace(found, mass_low=low, mass_high=high))
     is_flag = bool(len(rows) and np.isin(cleaned[rows], (0, 1)).all())
     return Populations(name, is_flag, edges, overall, tuple(by_mass), left_out), refined
+
+
+def measure(
+    sample: Bootstrap, places: Places, cluster: np.ndarray, x: np.ndarray, inside: np.ndarray
+) -> tuple[Subsample, Regression | None]:
+    """The classes' means of ``x``, and the fit to which of its bins each galaxy is ``inside``."""
+    sizes = len(x), len(np.unique(cluster))
+    if len(x) >= MIN_EFFECTIVE and np.ptp(x):
+        shares = regress(sample, places.design(), _PRIORS, inside)
+        return Subsample(_classes(sample, places, x, shares), *sizes), shares
+    reason = f"Only {len(x)} galaxies have a value."
+    if len(x) >= MIN_EFFECTIVE:
+        reason = f"Every galaxy has the same value, {x[0]:g}."
+    return Subsample(dict.fromkeys(CLASSES, _unknown(inside.shape[1], 0.0, reason)), *sizes), None
 
 
 def _unknown(n_bins: int, effective: float, reason: str, plain: float = np.nan) -> Population:

@@ -34,6 +34,8 @@ class Bootstrap:
         cls, controls: np.ndarray, weight: np.ndarray, cluster: np.ndarray, seed: int
     ) -> "Bootstrap":
         """Resample the clusters, or the galaxies if there are too few clusters."""
+        if not len(cluster):
+            return cls(controls, weight, np.zeros(0, int), np.ones((1 + RESAMPLES, 0)))
         rng = np.random.default_rng(seed)
         names, index = np.unique(cluster, return_inverse=True)
         block = (index if len(names) >= MIN_CLUSTERS else rng.permutation(len(index))) % _BLOCKS
@@ -45,7 +47,7 @@ class Bootstrap:
         centred = controls - (np.einsum("g,gc->c", weight, controls) / weight.sum()).astype("f4")
         return cls(centred, as_counts(weight), block, draws)
 
-    def take(self, rows: np.ndarray) -> "Bootstrap":
+    def take(self, rows: np.ndarray | slice) -> "Bootstrap":
         """Some of the galaxies, with the same resamplings and the same zero of the controls."""
         return Bootstrap(self.controls[rows], self.weight[rows], self.block[rows], self.draws)
 

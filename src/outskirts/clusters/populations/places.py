@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from astropy.table import Table
 from scipy.special import expit
 
+from outskirts.clusters.cluster import near_velocity
+from outskirts.core.cuts import Columns
 from outskirts.field_network import layers
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, ORBITING
 
@@ -40,6 +43,13 @@ class Places:
         times = -np.diff(entered * later, prepend=1, append=0)
         return cls(classes, shells, times.astype(np.float32))
 
+    @classmethod
+    def of_pairs(cls, pairs: Columns, shells: np.ndarray, rows: np.ndarray) -> "Places":
+        """Those of some of a run's pairs."""
+        classes = np.column_stack([pairs[f"p_{name}"][rows] for name in CLASSES])
+        time = np.column_stack([pairs[f"infall_time{end}"][rows] for end in ("_p16", "", "_p84")])
+        return cls.of(classes, shells[rows], pairs["p_backsplash"][rows], time)
+
     def __getitem__(self, rows: np.ndarray | slice) -> "Places":
         return Places(self.classes[rows], self.shells[rows], self.times[rows])
 
@@ -67,6 +77,12 @@ class Places:
             joint = np.maximum(joint, 1e-6 * whole[:, None])
             parts.append(joint / joint.sum(axis=2, keepdims=True))
         return np.concatenate(parts, axis=2)
+
+
+def is_near(pairs: Columns, clusters: Table) -> np.ndarray:
+    """Marks a run's pairs that have classes, and are near their cluster in velocity."""
+    fastest = np.array([near_velocity(sigma) for sigma in clusters["sigma"]])[pairs["cluster"]]
+    return np.isfinite(pairs["p_background"]) & (np.abs(pairs["outskirts_velocity"]) <= fastest)
 
 
 def once(galaxy: np.ndarray, background: np.ndarray) -> np.ndarray:

@@ -2,12 +2,14 @@
 
 import math
 import re
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from outskirts.clusters.populations import groups
 from outskirts.clusters.populations.by_class import Population, Populations, Subsample
 from outskirts.clusters.populations.deproject import MIN_CLUSTERS
 from outskirts.membership.orbits.pairs import CLASSES
@@ -33,13 +35,37 @@ def answer(found: Populations) -> list[Grid | str]:
         [f"Stellar mass {_mass_range(s)}", *map(_mean, s.classes.values())] for s in found.by_mass
     ]
     left_out = "; ".join(f"{n:,} {_LEFT_OUT[why]}" for why, n in found.left_out.items() if n)
-    grid = Grid([_quantity(found), *(name.capitalize() for name in CLASSES)], rows)
-    return [grid, f"Left out of these means: {left_out}."] if left_out else [grid]
+    grid = Grid(
+        [_quantity(found.name, found.is_flag), *(name.capitalize() for name in CLASSES)], rows
+    )
+    blocks: list[Grid | str] = [grid, *[f"Left out of these means: {left_out}."] * bool(left_out)]
+    return blocks + companies(found.name, found.is_flag, found.by_company)
+
+
+def companies(name: str, is_flag: bool, found: Mapping[str, Subsample]) -> list[Grid | str]:
+    """The galaxies that are alone beside those in other groups, if there are any."""
+    if not found:
+        return []
+    rows = [
+        [label, f"{sample.n_galaxies:,}", *map(_mean, sample.classes.values())]
+        for label, sample in zip(
+            ("In no other group", "In a lighter one"), found.values(), strict=True
+        )
+    ]
+    quantity, (excess, error) = _quantity(name, is_flag), groups.excess(found)
+    text = "Too few galaxies fall in within groups, or alone, to compare the two."
+    if math.isfinite(excess):
+        text = (
+            f"The {quantity[0].lower()}{quantity[1:]} is {_rounded(abs(excess), error)} "
+            f"{'higher' if excess > 0 else 'lower'} among galaxies that fall in within a group "
+            "than among those that fall in alone."
+        )
+    return [Grid([quantity, "Galaxies", *(name.capitalize() for name in CLASSES)], rows), text]
 
 
 def section(found: Populations) -> Section:
     """Means, distributions, and what the result rests on."""
-    overall = found.overall
+    overall, quantity = found.overall, _quantity(found.name, found.is_flag)
     blocks: list[Block] = [
         f"From {overall.n_galaxies:,} galaxies around {overall.n_clusters:,} "
         f"cluster{'s' * (overall.n_clusters != 1)}.",
@@ -58,7 +84,7 @@ def section(found: Populations) -> Section:
                 [_mass_range(s), f"{s.n_galaxies:,}", *map(_mean, s.classes.values())]
                 for s in (overall, *found.by_mass)
             ],
-            f"{_quantity(found)} in each class, corrected for mixing, with 1σ errors.",
+            f"{quantity} in each class, corrected for mixing, with 1σ errors.",
         ),
     ]
     stem = "populations_" + re.sub(r"[^A-Za-z0-9]+", "_", found.name)[:60]
@@ -66,7 +92,7 @@ def section(found: Populations) -> Section:
         caption = f"The distribution of {found.name} in each class, with 1σ errors."
         blocks.append(Chart(stem, partial(_distributions, found), caption))
     if any(map(_measured, found.by_mass)):
-        caption = f"{_quantity(found)} in each class, in bins of stellar mass."
+        caption = f"{quantity} in each class, in bins of stellar mass."
         blocks.append(Chart(f"{stem}_by_mass", partial(_by_mass, found), caption))
     return Section(f"{found.name} by class", blocks)
 
@@ -107,8 +133,8 @@ def _plain(population: Population, found: Populations) -> str:
     return _rounded(population.plain, error, show=False)
 
 
-def _quantity(found: Populations) -> str:
-    return f"Fraction with {found.name}" if found.is_flag else f"Mean {found.name}"
+def _quantity(name: str, is_flag: bool) -> str:
+    return f"Fraction with {name}" if is_flag else f"Mean {name}"
 
 
 def _measured(sample: Subsample) -> dict[str, Population]:
@@ -174,7 +200,10 @@ def _by_mass(found: Populations) -> Figure:
         if np.isfinite(mean).any():
             _points(axis, name, places + 0.1 * (k - 1), mean, error)
     axis.set_xticks(places, [_mass_range(sample) for sample in found.by_mass])
-    axis.set(xlabel="Stellar mass, as in its column", ylabel=literal(_quantity(found)))
+    axis.set(
+        xlabel="Stellar mass, as in its column",
+        ylabel=literal(_quantity(found.name, found.is_flag)),
+    )
     axis.set_xlim(-0.5, len(places) - 0.5)
     axis.legend()
     return figure

@@ -7,7 +7,7 @@ function for every kind of file and format version that has since changed.
 from collections.abc import Callable
 from typing import Any
 
-from outskirts.io.migrations import boundary, clusters, membership
+from outskirts.io.migrations import boundary, clusters, membership, stack
 
 FORMAT_VERSION = 3
 
@@ -15,6 +15,7 @@ _STEPS: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {
     **boundary.STEPS,
     **clusters.STEPS,
     **membership.STEPS,
+    **stack.STEPS,
 }
 
 
