@@ -1,4 +1,4 @@
-"""Time and memory of ``members``, as whole processes: one cluster, and a survey.
+"""Time and memory of ``members``, as a whole process, on a list of toy clusters.
 
 Run as ``python -m benchmarks.members [--clusters 10000]``.
 """
@@ -32,46 +32,50 @@ def toy_field(ra: float, dec: float, z: float, mass: float, rng: np.random.Gener
     return Table({"ra": lon.deg, "dec": lat.deg, "z": moved(z, velocity)})
 
 
-def scattered(count: int, rng: np.random.Generator) -> Table:
-    """Points over a quarter of the sky, like the SDSS footprint in area."""
-    dec = np.degrees(np.arcsin(rng.random(count)))
-    return Table({"ra": rng.uniform(0, 180, count), "dec": dec, "z": rng.uniform(0.03, 0.3, count)})
+def scattered(count: int, rng: np.random.Generator, crowded: bool = False) -> Table:
+    """Points over a quarter of the sky, like the SDSS footprint in area; or in 6° × 6°."""
+    ra, dec = rng.uniform(0, 180, count), np.degrees(np.arcsin(rng.random(count)))
+    ra, dec = rng.uniform(0, 6, (2, count)) if crowded else (ra, dec)
+    return Table({"ra": ra, "dec": dec, "z": rng.uniform(0.03, 0.3, count)})
 
 
-def survey(checks: Checks, count: int, folder: Path) -> None:
+def write_survey(count: int, folder: Path, crowded: bool = False) -> str:
+    """Toy clusters among unrelated galaxies, and their list."""
     rng = np.random.default_rng(0)
-    clusters = scattered(count, rng)
+    clusters = scattered(count, rng, crowded)
     fields = [toy_field(*row, 10 ** rng.uniform(13.8, 15), rng) for row in clusters]
-    galaxies = vstack([*fields, scattered(UNRELATED * count, rng)])
+    galaxies = vstack([*fields, scattered(UNRELATED * count, rng, crowded)])
     galaxies["id"] = np.arange(len(galaxies))
-    galaxies.write(folder / "galaxies.fits")
-    clusters.write(folder / "clusters.fits")
-    size = f"{count:,} clusters and {len(galaxies):,} galaxies"
-    del fields, galaxies
-    options = ("--clusters", folder / "clusters.fits", "--table-format", "fits", "--jobs", 2)
-    cost = measure.outskirts("members", folder / "galaxies.fits", *options, "--out", folder / "out")
-    written = Table.read(folder / "out" / "clusters.fits")
-    found = np.isfinite(np.ma.filled(written["log_m200c"], np.nan)).mean()
-    checks.require("toy clusters with a mass", f"{found:.1%}", found > 0.99)
-    print(f"{size}: {cost}")
+    galaxies.write(folder / "galaxies.fits", overwrite=True)
+    clusters.write(folder / "clusters.fits", overwrite=True)
+    return f"{count:,} clusters and {len(galaxies):,} galaxies" + " in 6° × 6°" * crowded
 
 
-def one_cluster(folder: Path) -> None:
-    """The quickest of three runs on 300 galaxies, with and without the caustic."""
-    toy_field(150, 2, 0.05, 5e14, np.random.default_rng(1)).write(folder / "field.csv")
-    command = ("members", folder / "field.csv", "--ra", 150, "--dec", 2, "--z", 0.05, "--overwrite")
-    for option in ("--caustic", "--no-caustic"):
-        costs = [measure.outskirts(*command, option, "--out", folder / "one") for _ in range(3)]
-        print(f"One cluster, {option}: {min(costs, key=lambda cost: cost.wall)}")
+def survey(checks: Checks, count: int, folder: Path, crowded: bool, beside: Path | None) -> None:
+    size = write_survey(count, folder, crowded)
+    command = ("members", folder / "galaxies.fits", "--clusters", folder / "clusters.fits")
+    options = ("--table-format", "fits", "--jobs", 2, "--overwrite", "--out")
+    cost = measure.outskirts(*command, *options, folder / "out")
+    written = sum(path.stat().st_size for path in (folder / "out").iterdir()) / 1e9
+    masses = Table.read(folder / "out" / "clusters.fits")["log_m200c"]
+    found = np.isfinite(np.ma.filled(masses, np.nan)).mean()
+    checks.require("toy clusters with a mass", f"{found:.1%}", found > (0.8 if crowded else 0.99))
+    print(f"{size}: {cost}; wrote {written:.2f} GB")
+    if beside:
+        other = measure.outskirts(*command, *options, folder / "old", PYTHONPATH=f"{beside}/src")
+        print(f"The other checkout: {other}; {other.wall / cost.wall:.2f} times as long")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clusters", type=int, default=200, help="10000 for full size")
+    parser.add_argument("--crowded", action="store_true", help="put them in 6 x 6 degrees")
+    parser.add_argument("--beside", type=Path, help="another checkout to time on the same survey")
+    parser.add_argument("--tiny", action="store_true", help="only see that it runs")
     options, checks = parser.parse_args(), Checks()
     with tempfile.TemporaryDirectory() as folder:
-        one_cluster(Path(folder))
-        survey(checks, options.clusters, Path(folder))
+        count = 3 if options.tiny else options.clusters
+        survey(checks, count, Path(folder), options.crowded, options.beside)
     checks.finish()
 
 
