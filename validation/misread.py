@@ -1,11 +1,16 @@
 """Read each file that invites a wrong guess, and compare what is used with the clean file's."""
 
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from outskirts.core.errors import InputError
+from outskirts.simulations.selection import Selection
+from outskirts.simulations.source import locate
 from outskirts.survey.cluster_list import read_clusters
 from outskirts.survey.redshifts import read_spectra
 from validation.awkward import seen_from
@@ -60,6 +65,9 @@ def main() -> None:
         checks.require(name, message, cause in message)
     _check_rows(folder, checks)
     _check_lists(folder, checks)
+    with tempfile.TemporaryDirectory() as made:
+        subprocess.run([sys.executable, folder / "make_formats.py", data, made], check=True)
+        _check_simulations(Path(made), checks)
     checks.finish()
 
 
@@ -94,6 +102,31 @@ def _check_lists(folder: Path, checks: Checks) -> None:
     checks.require("list_two_masses.csv", notes, "'M500c' was not used" in notes)
     error = read_clusters(folder / "list_photometric_z.csv").z_error[0]
     checks.require("list_photometric_z.csv", f"an error of {error}", error == 0.012)
+
+
+def _check_simulations(folder: Path, checks: Checks) -> None:
+    """TNG100's values in other programs' layouts, beside those in Gadget-4's usual one."""
+
+    def radii(name: str, selection: Selection) -> dict[int, float]:
+        catalogue = locate(folder / name).read(selection)
+        distance, cluster = catalogue.nearest_clusters()
+        ids = catalogue.galaxies["id"].tolist()
+        return dict(zip(ids, distance / catalogue.r200m[cluster], strict=True))
+
+    usual = radii("g4_h", Selection())
+    for name in ("g4_one", "soap_nocounts.hdf5", "soap_m8.hdf5"):
+        found = radii(name, Selection())
+        shared = found.keys() & usual.keys()
+        worst = max(abs(found[galaxy] - usual[galaxy]) for galaxy in shared)
+        figure = f"{len(shared):,} of {len(usual):,} galaxies, within {worst:.1g} R200m"
+        checks.require(name, figure, worst < 0.01 and len(shared) > 0.8 * len(usual))
+    coarse = locate(folder / "soap_m9.hdf5").read(Selection())
+    fewest = coarse.galaxies["stellar_mass"].min() / 1.07e9
+    is_right = fewest > 9.9 and "star particle" in " ".join(coarse.cautions)
+    checks.require("soap_m9.hdf5", f"at least {fewest:.0f} star particles", is_right)
+    found = radii("caesar_nopot.hdf5", Selection())
+    ratio = np.median(list(found.values())) / np.median(list(usual.values()))
+    checks.require("caesar_nopot.hdf5", f"median radius {ratio:.2f} of TNG's", abs(ratio - 1) < 0.1)
 
 
 if __name__ == "__main__":

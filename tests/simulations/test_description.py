@@ -210,3 +210,20 @@ def test_a_qtable_must_say_that_its_positions_are_comoving_at_high_redshift():
     for section in ("galaxies", "haloes"):
         description[section]["position"] = {"unit": "ckpc"}
     np.testing.assert_allclose(match(read(description), ["colour"]).radius, truth["true_r"])
+
+
+def test_a_haloes_radius_gives_its_mass_or_must_agree_with_it():
+    galaxies, haloes = planted_tables(per_cluster=4)
+    haloes["R"] = (haloes["mass"] / (4 / 3 * np.pi * 200 * 0.3089 * 2.775e11 * 0.6774**2)) ** (
+        1 / 3
+    )
+    given = describe(galaxies, haloes)
+    given["simulation"] |= {"h": 0.6774, "omega_m": 0.3089}
+    given["haloes"]["r200m"] = {"column": "R", "unit": "Mpc/h"}
+    with pytest.raises(InputError, match=r"r200m is 1\.48 times"):
+        read_description(given, Selection())
+    given["haloes"]["r200m"]["unit"] = "Mpc"
+    both = read_description(given, Selection())
+    del given["haloes"]["m200m"]
+    alone = read_description(given, Selection())
+    np.testing.assert_allclose([alone.r200m, both.r200m], [alone.clusters["r200m"]] * 2, rtol=1e-3)

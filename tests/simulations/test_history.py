@@ -142,14 +142,14 @@ def test_changed_trees_are_read_again_even_with_their_old_size_and_date(tmp_path
     assert peaks(tmp_path) == [900, 40, 31]
 
 
-def test_a_damaged_or_unwritable_cache_does_no_harm(tmp_path, caplog):
+def test_a_damaged_or_unwritable_cache_does_no_harm(tmp_path):
     write(tmp_path, [SKIPPING, SINGLE, GROWING])
     peaks(tmp_path)
     (cached,) = (tmp_path / "cache").iterdir()
     cached.write_bytes(cached.read_bytes()[:500])
     assert peaks(tmp_path) == [900, 40, 30]
-    assert peaks(tmp_path, cache=cached / "below a file") == [900, 40, 30]
-    assert "Cannot cache" in caplog.text
+    with pytest.warns(UserWarning, match="Cannot cache"):
+        assert peaks(tmp_path, cache=cached / "below a file") == [900, 40, 30]
 
 
 @given(st.lists(st.lists(st.integers(1, 10**4), min_size=1, max_size=14), min_size=1, max_size=5))

@@ -94,9 +94,31 @@ def test_stacked_zooms_lie_inside_each_other():
         read(description)
 
 
-def test_a_suite_has_one_cosmology_and_no_trees():
+def test_a_suite_has_one_redshift_and_no_trees():
     first, second = (describe(*part) for part in boxes(2))
     assert "several catalogues" in locate([first, second]).why_no_trees()
-    second["simulation"]["omega_m"] = 0.4
-    with pytest.raises(InputError, match="0 and 1 differ in cosmology"):
+    second["simulation"]["redshift"] = 0.05
+    with pytest.raises(InputError, match="0 and 1 differ in redshift"):
         read([first, second])
+
+
+def test_each_region_has_its_own_cosmology_and_box():
+    parts, given = boxes(2), []
+    for (galaxies, haloes), h, omega_m in zip(parts, (0.5, 0.9), (0.2, 0.45), strict=True):
+        given.append(one := describe(galaxies, haloes))
+        one["simulation"] |= {"h": h, "omega_m": omega_m, "box_size": "100 cMpc/h"}
+        one["galaxies"]["position"]["unit"] = one["haloes"]["position"]["unit"] = "cMpc/h"
+    suite, alone = read(given), [read(one) for one in given]
+
+    def measure(catalogue):
+        distance, cluster = catalogue.nearest_clusters()
+        in_r200m = distance / catalogue.r200m[cluster]
+        np.testing.assert_allclose(catalogue.distance(cluster, np.arange(len(cluster))), in_r200m)
+        return in_r200m
+
+    np.testing.assert_allclose(measure(suite), np.concatenate(list(map(measure, alone))))
+    density = 200 * 2.775e11 * np.array([0.2 * 0.5**2, 0.45 * 0.9**2])
+    for (region, rows), own, mean in zip(suite.regions(), alone, density, strict=True):
+        assert region.simulation == own.simulation
+        mass = 4 / 3 * np.pi * suite.r200m[rows] ** 3 * mean
+        np.testing.assert_allclose(mass, own.clusters["m200m"], rtol=1e-3)

@@ -45,6 +45,9 @@ def soap(tmp_path):
             | {"Mask Datasets": ["BoundSubhalo/NumberOfStarParticles"]}
         )
         write("StellarLuminosity", np.outer([1, 0, 1], 10.0 ** np.arange(7, 16))).attrs.update(mask)
+        write("AngularMomentumDarkMatter", [[57, 0, 76]] * 3, mass=1, length=2, time=-1, a=2)
+        matrix = [[100, 200, 900, 7, 7, 7]] * 3
+        write("DarkMatterVelocityDispersionMatrix", matrix, length=2, time=-2)
         write("SO/200_mean/TotalMass", [2e4, 0, 100], mass=1)
         write("SO/200_mean/SpinParameter", [0.03, 0, 0.05])
     return tmp_path / "halo_properties_0057.hdf5"
@@ -56,13 +59,30 @@ def test_soap(soap):
     assert (simulation.box_size, simulation.redshift, simulation.cosmology.h) == (100, 1, 0.681)
     np.testing.assert_allclose(galaxies["position"], POSITION, rtol=1e-6)
     expected = {"stellar_mass": 2e10, "sfr": 1, "star_radius": 0.005, "gas_metallicity": 0.02}
-    expected |= {"dm_radius": 0.05, "mag_g": -20, "mag_r": -22.5}
+    expected |= {"dm_radius": 0.05, "mag_g": -20, "mag_r": -22.5, "spin": 0.25, "dispersion": 20}
     assert {name: galaxies[name][0] for name in expected} == pytest.approx(expected, rel=1e-4)
     assert galaxies["velocity"][0, 0] == pytest.approx(200)
     assert np.isnan([galaxies["mag_g"][1], galaxies["dm_radius"][1]]).all()  # too few particles
     assert catalogue.clusters["m200m"] == pytest.approx([2e14], rel=1e-5)
     assert catalogue.clusters["SO/200_mean/SpinParameter"] == pytest.approx([0.03])
     assert "has met no real file" in catalogue.notes[0]
+
+
+def test_galaxies_of_a_few_particles_are_left_out(soap):
+    with h5py.File(soap, "a") as file:
+        file["BoundSubhalo/NumberOfStarParticles"][1] = 1
+    catalogue = locate(soap).read(Selection())
+    assert catalogue.galaxies["id"].tolist() == [0, 2]
+    assert catalogue.cuts[-1].reason == "fewer than 10 star particles"
+    assert "star particle" in catalogue.cautions[0]
+    assert len(locate(soap).read(Selection(min_stellar_mass=0)).galaxies["id"]) == 3
+
+
+def test_an_extract_without_the_counts_of_particles(soap):
+    with h5py.File(soap, "a") as file:
+        del file["BoundSubhalo/NumberOfStarParticles"]
+    radius = locate(soap).read(Selection()).galaxies["dm_radius"]
+    np.testing.assert_allclose(radius, [0.05, np.nan, 0.05], rtol=1e-5)
 
 
 def test_a_copy_of_the_shipped_description_can_be_changed(soap):
@@ -80,7 +100,8 @@ def test_a_copy_of_the_shipped_description_can_be_changed(soap):
             locate(path).read(Selection())
 
 
-def test_caesar(tmp_path):
+@pytest.mark.parametrize("centre", ["minpotpos", "pos"])
+def test_caesar(tmp_path, centre):
     datasets = {
         "galaxy_data/pos": (1000 * POSITION, b"kpccm"),
         "galaxy_data/vel": (np.full((3, 3), 300.0), b"km/s"),
@@ -90,7 +111,8 @@ def test_caesar(tmp_path):
         "galaxy_data/dicts/masses.dm": ([0.0] * 3, b"Msun"),
         "galaxy_data/dicts/radii.stellar_half_mass": ([8.0, 1, 4], b"kpccm"),
         "galaxy_data/dicts/metallicities.stellar": ([0.02] * 3, b"dimensionless"),
-        "halo_data/minpotpos": (1000 * POSITION[::2], b"kpccm"),
+        "halo_data/pos": (1000 * POSITION[::2] + 50, b"kpccm"),
+        f"halo_data/{centre}": (1000 * POSITION[::2], b"kpccm"),
         "halo_data/vel": (np.zeros((2, 3)), b"km/s"),
         "halo_data/dicts/virial_quantities.m200c": ([1e14, 1e12], b"Msun"),
     }
@@ -105,5 +127,6 @@ def test_caesar(tmp_path):
     assert catalogue.simulation.box_size == pytest.approx(147.0588)
     np.testing.assert_allclose(catalogue.galaxies["position"], POSITION[::2])
     assert catalogue.galaxies["star_radius"] == pytest.approx([0.004, 0.002])
+    np.testing.assert_allclose(catalogue.clusters["position"], POSITION[:1])
     assert not {"dm_mass", "mag_g"} & set(catalogue.galaxies)
     assert 1.05e14 < catalogue.clusters["m200m"].item() < 1.15e14

@@ -91,10 +91,10 @@ def test_gadget4_names_and_megaparsecs(tmp_path, groups, subhaloes):
 
 def test_no_magnitude_is_missing_and_few_particles_are_flagged(tmp_path, groups, subhaloes):
     subhaloes["SubhaloStellarPhotometrics"][4] = 1e37
-    subhaloes["SubhaloLenType"] = np.full((N, 6), 2)
+    subhaloes["SubhaloLenType"] = np.full((N, 6), 12)
     catalogue = read(write_subfind(tmp_path, groups, subhaloes))
     assert np.isnan(catalogue.galaxies["mag_g"][0])
-    assert "about 2 star particles" in catalogue.cautions[0]
+    assert "about 12 star particle" in catalogue.cautions[0]
 
 
 def drop_positions(path):
@@ -184,3 +184,15 @@ def test_haloes_carry_fields_of_their_own_and_cuts_take_quantities(tmp_path, gro
     assert catalogue.clusters["GroupNsubs"].tolist() == [6]
     with pytest.raises(InputError, match="`min_dm_mass` must be a number in Msun"):
         Selection(min_dm_mass=1 * u.Mpc)
+
+
+@pytest.mark.parametrize(
+    ("param", "hubble", "speed"), [(0.7, 0.1, 1e5), (1, 0.07, 1e5), (1, 70, 1e2)]
+)
+def test_gadget4s_hubble_constant(tmp_path, groups, subhaloes, param, hubble, speed):
+    header = {"HubbleParam": param, "Hubble": hubble, "UnitVelocity_in_cm_per_s": speed}
+    catalogue = read(write_subfind(tmp_path, groups, subhaloes, **header))
+    simulation = catalogue.simulation
+    assert (simulation.cosmology.h, simulation.box_size) == pytest.approx((0.7, 75 / param))
+    assert catalogue.clusters["m200m"][-1] == pytest.approx(5e13 / param)
+    assert catalogue.galaxies["velocity"][0] == pytest.approx(200 * speed / 1e5)

@@ -1,15 +1,16 @@
 """The galaxies and clusters of one snapshot, after the cuts, and the pairs that lie close."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from outskirts.core import periodic
 from outskirts.core.cosmology import circular_velocity
-from outskirts.core.cuts import Columns, Cut
+from outskirts.core.cuts import Columns, Cut, take
 from outskirts.simulations.simulation import Simulation
 
 MAX_GALAXIES = 50_000_000
@@ -56,6 +57,8 @@ class Catalogue:
     Either may also have `REGION` and columns of the user's own. From merger trees, galaxies may
     have ``host``: the row of the galaxy that each is a satellite of, or -1.
     ``notes`` say what was derived or assumed, and ``cautions`` what may spoil a result.
+    In a suite whose regions differ in cosmology or size, ``simulations`` has each one's own, and
+    ``simulation`` is a typical one.
     """
 
     simulation: Simulation
@@ -64,16 +67,36 @@ class Catalogue:
     cuts: tuple[Cut, ...] = ()
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
+    simulations: dict[str, Simulation] = field(default_factory=dict)
+
+    def regions(self) -> Iterator[tuple["Catalogue", np.ndarray]]:
+        """Each separate volume that has clusters, alone, and its clusters' rows in the whole."""
+        if REGION not in self.galaxies or REGION not in self.clusters:
+            yield self, np.arange(len(self.clusters["id"]))
+            return
+        own = rows_by_region(self.galaxies)
+        for region, rows in rows_by_region(self.clusters).items():
+            columns = take(self.galaxies, own.get(region, rows[:0])), take(self.clusters, rows)
+            yield Catalogue(self.simulations.get(str(region), self.simulation), *columns), rows
+
+    def per_cluster(self, function: Callable[[Simulation, np.ndarray], object]) -> np.ndarray:
+        """``function(simulation, rows)`` for all clusters, each with its region's simulation."""
+        values = np.empty(len(self.clusters["id"]))
+        groups = rows_by_region(self.clusters) if self.simulations else {"": np.arange(len(values))}
+        for region, rows in groups.items():
+            values[rows] = function(self.simulations.get(str(region), self.simulation), rows)
+        return values
 
     def nearest_clusters(self) -> tuple[np.ndarray, np.ndarray]:
         """Each galaxy's distance in comoving Mpc from its region's nearest cluster, and its row."""
-        return nearest(self.galaxies, self.clusters, self.simulation.box_size)
+        boxes = {region: own.box_size for region, own in self.simulations.items()}
+        return nearest(self.galaxies, self.clusters, self.simulation.box_size, boxes)
 
     @cached_property
     def r200m(self) -> np.ndarray:
         """Of each cluster, in physical Mpc."""
-        simulation = self.simulation
-        return simulation.cosmology.radius(self.clusters["m200m"], simulation.redshift, "200m")
+        mass = self.clusters["m200m"]
+        return self.per_cluster(lambda s, rows: s.cosmology.radius(mass[rows], s.redshift, "200m"))
 
     @cached_property
     def vc(self) -> np.ndarray:
@@ -88,8 +111,10 @@ class Catalogue:
     def offset(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
         """The shortest vector from each cluster to its galaxy, in physical Mpc."""
         here, centre = self.galaxies["position"][galaxy], self.clusters["position"][cluster]
-        comoving = periodic.separation(here, centre, self.simulation.box_size)
-        return self.simulation.scale_factor * comoving
+        box: Any = self.simulation.box_size
+        if box and self.simulations:
+            box = self.per_cluster(lambda own, _: own.box_size)[cluster, None]
+        return self.simulation.scale_factor * periodic.separation(here, centre, box)
 
     def distance(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
         """The 3D distance of each pair, in R200m."""
@@ -98,8 +123,9 @@ class Catalogue:
     def radial_velocity(self, cluster: np.ndarray, galaxy: np.ndarray) -> np.ndarray:
         """The outward velocity of each pair, with the Hubble flow, in v_c; 0 at the centre."""
         offset = self.offset(cluster, galaxy)
+        hubble = self.per_cluster(lambda own, _: own.cosmology.hubble(own.redshift))
         motion = (
-            self.hubble * offset
+            hubble[cluster, None] * offset
             + self.galaxies["velocity"][galaxy]
             - self.clusters["velocity"][cluster]
         )
@@ -117,6 +143,7 @@ class Catalogue:
         """Cluster and galaxy rows, a block at a time.
 
         Each cluster's radius is in physical Mpc, and distances count only these axes.
+        Take a suite's `regions` one at a time.
         """
         box, comoving = self.simulation.box_size, radius / self.simulation.scale_factor
         centres = periodic.wrap(self.clusters["position"][:, axes], box)
@@ -128,8 +155,13 @@ class Catalogue:
                 yield np.repeat(rows, list(map(len, found))), start + galaxy
 
 
-def nearest(objects: Columns, others: Columns, box: float | None) -> tuple[np.ndarray, np.ndarray]:
-    """The distance to the nearest of the others in the same region, and its row; or inf and -1."""
+def nearest(
+    objects: Columns, others: Columns, box: float | None, boxes: Mapping[str, float | None] = {}
+) -> tuple[np.ndarray, np.ndarray]:
+    """The distance to the nearest of the others in the same region, and its row; or inf and -1.
+
+    ``boxes`` has the sizes of those regions that are not of the size ``box``.
+    """
     here, there = objects["position"], others["position"]
     if REGION not in objects or REGION not in others:
         return periodic.nearest(here, there, box)
@@ -137,7 +169,9 @@ def nearest(objects: Columns, others: Columns, box: float | None) -> tuple[np.nd
     mine, theirs = rows_by_region(objects), rows_by_region(others)
     for region in mine.keys() & theirs.keys():
         rows, candidates = mine[region], theirs[region]
-        distance[rows], found = periodic.nearest(here[rows], there[candidates], box)
+        distance[rows], found = periodic.nearest(
+            here[rows], there[candidates], boxes.get(str(region), box)
+        )
         row[rows] = candidates[found]
     return distance, row
 

@@ -20,14 +20,13 @@ _NAME_REGIONS = (
 
 
 def join_regions(parts: Mapping[str, Catalogue]) -> Catalogue:
-    """One catalogue from several of the same cosmology, redshift and box size."""
+    """One catalogue from several of the same redshift. Each keeps its cosmology and size."""
     (first_name, first), *others = parts.items()
     for name, part in others:
         a, b = first.simulation, part.simulation
         same = {
-            "cosmology": a.cosmology == b.cosmology,
             "redshift": abs(a.redshift - b.redshift) < 0.01,
-            "box size": np.isclose(a.box_size or 0, b.box_size or 0),
+            "being periodic": (a.box_size is None) == (b.box_size is None),
             "columns": (first.galaxies.keys(), first.clusters.keys())
             == (part.galaxies.keys(), part.clusters.keys()),
         }
@@ -37,8 +36,10 @@ def join_regions(parts: Mapping[str, Catalogue]) -> Catalogue:
             f"{' and '.join(what for what in same if not same[what])}. Measure them apart.",
         )
     every = parts.values()
+    kinds = {(part.simulation.cosmology, part.simulation.box_size) for part in every}
+    typical = sorted(every, key=lambda part: part.simulation.cosmology.omega_m)[len(others) // 2]
     simulation = replace(
-        first.simulation,
+        typical.simulation,
         name=f"{first.simulation.name} and {len(others)} more",
         mock=any(part.simulation.mock for part in every),
     )
@@ -50,6 +51,18 @@ def join_regions(parts: Mapping[str, Catalogue]) -> Catalogue:
         tuple(dict.fromkeys(note for part in every for note in part.notes)),
         tuple(dict.fromkeys(caution for part in every for caution in part.cautions)),
     )
+    if len(kinds) > 1:
+        own = {
+            region: part.simulation
+            for name, part in parts.items()
+            for region in np.unique(_stack({name: part.clusters})[REGION]).tolist()
+        }
+        note = (
+            f"The regions have {len(kinds):,} different cosmologies or sizes, and each cluster is "
+            "measured in its own. Where the report needs one, it takes that of the median omega_m: "
+            f"h = {simulation.cosmology.h:g}, omega_m = {simulation.cosmology.omega_m:g}."
+        )
+        joined = replace(joined, simulations=own, notes=(*joined.notes, note))
     return keep_matchable(joined)
 
 

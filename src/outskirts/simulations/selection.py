@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outskirts.core.cuts import Cut, apply_cuts
+from outskirts.core.cuts import Cut, apply_cuts, take
 from outskirts.core.errors import InputError, require
 from outskirts.core.quantities import value_of
+from outskirts.simulations.catalogue import Catalogue
 
 LIGHTEST = 1e4  # Msun; a smaller number is a logarithm
 
+_FEWEST_PARTICLES, _RESOLVED = 10, 20  # of stars: to count as a galaxy, and to be trusted
 _NEAR = 0.05  # in ln(a), between the redshift asked for and the nearest snapshot
 
 
@@ -68,6 +70,31 @@ class Selection:
             for name, limit in limits.items()
             if name in galaxies and limit is not None
         }
+
+    def keep_resolved(self, catalogue: Catalogue) -> Catalogue:
+        """With a cut on stellar mass, drop the galaxies of a few ``star_particles`` too."""
+        galaxies = dict(catalogue.galaxies)
+        particles = galaxies.pop("star_particles", np.empty(0))
+        catalogue = replace(catalogue, galaxies=galaxies)
+        if not len(particles) or self.min_stellar_mass is None:
+            return catalogue
+        least = _FEWEST_PARTICLES if self.min_stellar_mass else 0
+        keep, (cut,) = apply_cuts(
+            "subhaloes", {f"fewer than {least} star particles": ~(particles < least)}
+        )
+        if cut.removed:
+            catalogue = replace(
+                catalogue, galaxies=take(galaxies, keep), cuts=(*catalogue.cuts, cut)
+            )
+        if (fewest := np.nanquantile(particles, 0.05)) >= _RESOLVED:
+            return catalogue
+        each = np.nanmedian(galaxies["stellar_mass"] / np.maximum(particles, 1))
+        dropped = f" Those with fewer than {least} were left out." * bool(cut.removed)
+        caution = (
+            f"The lightest galaxies have about {fewest:.0f} star particle(s), so their properties "
+            f"are not resolved.{dropped} Raise the stellar-mass cut to {_RESOLVED * each:.0e} Msun."
+        )
+        return replace(catalogue, cautions=(*catalogue.cautions, caution))
 
     def halo_tests(self, haloes: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Which haloes are clusters."""

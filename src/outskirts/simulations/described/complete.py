@@ -40,7 +40,7 @@ def complete(
     needs = {
         "[galaxies] needs position": "position" in galaxies,
         "[haloes] needs position": "position" in haloes,
-        "[haloes] needs m200m or m200c": "m200m" in haloes or "m200c" in haloes,
+        "[haloes] needs m200m or m200c": bool({"m200m", "m200c", "r200m", "r200c"} & set(haloes)),
     }
     for message, given in needs.items():
         require(given, f"{message}, with its column and unit.")
@@ -56,6 +56,7 @@ def complete(
     notes = (
         _blank_impossible(galaxies)
         + _derive_galaxies(galaxies)
+        + _derive_motions(galaxies)
         + _derive_haloes(haloes, simulation)
     )
     for objects, columns in (("galaxies", galaxies), ("haloes", haloes)):
@@ -67,7 +68,8 @@ def complete(
     if centrals and len(everywhere["position"]) and len(clusters["id"]):
         _check_centres(everywhere, clusters, simulation)
     catalogue = Catalogue(simulation, galaxies, clusters, galaxy_cuts + halo_cuts, tuple(notes))
-    return keep_matchable(check_one_volume(catalogue, haloes, selection.min_cluster_mass))
+    catalogue = check_one_volume(catalogue, haloes, selection.min_cluster_mass)
+    return keep_matchable(selection.keep_resolved(catalogue))
 
 
 def _as_names(regions: np.ndarray) -> np.ndarray:
@@ -149,12 +151,44 @@ def _derive_galaxies(galaxies: Columns) -> list[str]:
     return notes
 
 
+def _derive_motions(galaxies: Columns) -> list[str]:
+    notes = []
+    momentum, squared = (
+        galaxies.pop(n, None) for n in ("dm_angular_momentum", "dispersion_matrix")
+    )
+    if momentum is not None and "spin" not in galaxies:
+        require("dm_mass" in galaxies, "[galaxies] needs dm_mass beside dm_angular_momentum.")
+        galaxies["spin"] = momentum / np.where(galaxies["dm_mass"] > 0, galaxies["dm_mass"], np.nan)
+        notes.append("The spin is derived: the dark matter's angular momentum over its mass.")
+    if squared is not None and "dispersion" not in galaxies:
+        galaxies["dispersion"] = np.sqrt(np.where(squared >= 0, squared, np.nan))
+        notes.append("The dispersion is derived from its matrix, for one dimension.")
+    return notes
+
+
 def _derive_haloes(haloes: Columns, simulation: Simulation) -> list[str]:
-    if "m200m" in haloes:
-        return []
-    z, cosmology = simulation.redshift, simulation.cosmology
-    haloes["m200m"] = convert_mass(haloes["m200c"], z, cosmology, "200c", "200m")
-    return ["M200m is derived from M200c, for NFW haloes with Diemer & Joyce 2019 concentrations."]
+    """A radius gives the mass of its definition, or else must agree with it."""
+    z, cosmology, notes = simulation.redshift, simulation.cosmology, []
+    for kind in (kind for kind in ("200m", "200c") if f"r{kind}" in haloes):
+        mass = 4 / 3 * np.pi * haloes[f"r{kind}"] ** 3 * cosmology.density(z, kind)
+        if f"m{kind}" not in haloes:
+            haloes[f"m{kind}"] = mass
+            notes.append(f"M{kind} is derived from R{kind}.")
+        elif (both := (mass > 0) & (haloes[f"m{kind}"] > 0)).any():
+            ratio = np.cbrt(np.median(mass[both] / haloes[f"m{kind}"][both]))
+            require(
+                abs(ratio - 1) < 0.02,
+                f"[haloes] r{kind} is {ratio:.3g} times the radius that m{kind} implies. Check "
+                "their units (h, and ckpc for comoving), the cosmology and the redshift, or give "
+                "only the one that is right.",
+            )
+            notes.append(f"R{kind} follows from M{kind}; the given radii are {ratio:.3f} of that.")
+    if "m200m" not in haloes:
+        haloes["m200m"] = convert_mass(haloes["m200c"], z, cosmology, "200c", "200m")
+        notes.append(
+            "M200m is derived from M200c, for NFW haloes with Diemer & Joyce 2019 concentrations."
+        )
+    return notes
 
 
 def _check_sizes(columns: Columns) -> None:

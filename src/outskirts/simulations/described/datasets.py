@@ -53,6 +53,10 @@ def _column(dataset: h5py.Dataset) -> Column:
         factor = np.squeeze(attributes[_TO_CGS]).item() * units.cm.to("Mpc") ** length
         unit = f"{factor!r} g^({mass:g}) pMpc^({length:g}) s^({time:g})"
     if attributes.get("Masked"):  # SOAP writes 0 for an object with too few particles
-        count = sum(dataset.file[name][...] for name in attributes["Mask Datasets"])
-        values = np.where(count >= attributes["Mask Threshold"], values.T, np.nan).T
+        counts = [dataset.file.get(name) for name in attributes.get("Mask Datasets", ())]
+        if counts and all(count is not None for count in counts):
+            known = sum(count[...] for count in counts) >= attributes["Mask Threshold"]
+        else:  # an extract that left the counts out
+            known = values.reshape(len(values), -1).any(axis=1)
+        values = np.where(known, values.T, np.nan).T
     return Column(values, unit=units.UnrecognizedUnit(unit) if unit else None, copy=False)

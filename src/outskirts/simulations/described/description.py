@@ -31,7 +31,14 @@ _COSMOLOGY = tuple(field.name for field in fields(Cosmology))
 _SWITCHES = ("periodic", "centrals", "fills_box", "mock")
 _SOURCE = ("file", "group", "table")
 _VECTORS = ("position", "velocity")
-_MAY_BE_VECTORS = ("spin", "speed")
+_MAY_BE_VECTORS = ("spin", "speed", "dm_angular_momentum")
+# A description may also give these, from which `complete` derives or checks the catalogue's own.
+_GALAXY_UNITS = GALAXY_UNITS | {
+    "star_particles": "",
+    "dm_angular_momentum": "Msun Mpc km/s",
+    "dispersion_matrix": "km2/s2",
+}
+_HALO_UNITS = HALO_UNITS | {"r200m": "Mpc", "r200c": "Mpc"}
 
 
 def read_description(
@@ -57,8 +64,8 @@ def read_description(
             )
         settings = source["simulation"]
         simulation = _simulation(settings, folder / str(source["galaxies"].get("file", "")))
-        galaxies = _section(source, "galaxies", GALAXY_UNITS, folder, simulation, own)
-        haloes = _section(source, "haloes", HALO_UNITS, folder, simulation, own_haloes)
+        galaxies = _section(source, "galaxies", _GALAXY_UNITS, folder, simulation, own)
+        haloes = _section(source, "haloes", _HALO_UNITS, folder, simulation, own_haloes)
         switches = (settings.get(key, True) for key in ("centrals", "fills_box"))
         catalogue = complete(simulation, galaxies, haloes, selection, *switches)
     except InputError as error:
@@ -138,7 +145,8 @@ def _section(
         for name, entry in given.items()
         if name not in _SOURCE
     }
-    table = _table(given, folder, [n for entry in entries.values() for n in entry["columns"]], own)
+    wanted = [n for entry in entries.values() for n in (*entry["columns"], *entry["spare"])]
+    table = _table(given, folder, wanted, own)
     undeclared = [name for name in own if name not in units]
     if not any(isinstance(given[n], str) or {"column", "columns"} & {*given[n]} for n in entries):
         undeclared += ["id", REGION, *units]  # no column is named, so they have our own names
@@ -146,6 +154,8 @@ def _section(
     columns = {"id": np.arange(len(table))}
     for name, entry in entries.items():
         names = entry["columns"]
+        if entry.get("spare") and not set(names) <= set(table.colnames):
+            names = entry["spare"]
         if entry.get("optional") and not set(names) <= set(table.colnames):
             continue
         try:
@@ -169,14 +179,15 @@ def _entry(
     if meant and name not in units and name not in own:
         raise InputError(f"{where} is not a known quantity. Did you mean {meant[0]}?")
     entry = {"column": entry} if isinstance(entry, str) else entry
-    _check_keys(entry, where, (), ("column", "columns", "unit", "index", "optional"))
+    _check_keys(entry, where, (), ("column", "columns", "unit", "index", "optional", "otherwise"))
     given = entry.get("column", entry.get("columns", name))
     names = [given] if isinstance(given, str) else given
     require(
         isinstance(names, list) and names and all(isinstance(n, str) for n in names),
         f'{where} needs column = "NAME", or columns = ["X", "Y", "Z"].',
     )
-    return {**entry, "columns": names}
+    spare = [str(entry["otherwise"])] if "otherwise" in entry else []
+    return {**entry, "columns": names, "spare": spare}
 
 
 def _table(given: Description, folder: Path, names: list[str], own: Sequence[str]) -> Table:
@@ -218,6 +229,8 @@ def _numbers(table: Table, quantity: str) -> np.ndarray:
         values = np.column_stack([access.numeric_column(table, name) for name in names])
     if values.shape[1] == 3 and quantity in _MAY_BE_VECTORS:
         return np.linalg.norm(values, axis=1)
+    if values.shape[1] in (3, 6) and quantity == "dispersion_matrix":  # xx, yy and zz come first
+        return values[:, :3].mean(axis=1)
     width = 3 if quantity in _VECTORS else 1
     require(values.shape[1] == width, f"It needs {width} values a row, not {values.shape[1]}.")
     return values if width == 3 else values[:, 0]

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from outskirts.core.cuts import Columns, Cut, apply_cuts, concatenate
-from outskirts.core.errors import require
+from outskirts.core.errors import require, warn
 from outskirts.core.placeholders import is_no_magnitude
-from outskirts.core.progress import log
 from outskirts.simulations.catalogue import REGION, Catalogue
 from outskirts.simulations.regions import add_up, keep_matchable
 from outskirts.simulations.selection import NoStarsError, Selection
@@ -25,7 +24,6 @@ from outskirts.simulations.subfind.groups import (
 )
 
 G_BAND, R_BAND = 4, 5
-FEWEST_STAR_PARTICLES = 20
 MOST_COARSE = 0.01  # of a subhalo's dark matter, in a zoom
 
 _ZOOMS = (
@@ -61,7 +59,7 @@ def read_subfind(
         cautions.append(_ZOOMS)
     if simba := _is_simba(groups):
         del fields["mag_g"], fields["mag_r"]
-        log.warning(_SIMBA)
+        warn(_SIMBA)
     galaxies, galaxy_cuts = _join(
         _galaxies(slab, fields, selection, own, zooms) for slab in slabs(groups, "Subhalo")
     )
@@ -70,12 +68,6 @@ def read_subfind(
     )
     for band in {"mag_g", "mag_r"} & set(galaxies):
         galaxies[band][is_no_magnitude(galaxies[band])] = np.nan  # where it has no stars
-    particles = galaxies.pop("star_particles", np.empty(0))
-    if len(particles) and (fewest := np.quantile(particles, 0.05)) < FEWEST_STAR_PARTICLES:
-        cautions.append(
-            f"The lightest galaxies have about {fewest:.0f} star particles, so their properties "
-            "are not resolved. Raise the stellar-mass cut."
-        )
     notes = (
         f"Snapshot {groups.snapshot}. Masses and star formation rates are of the whole subhalo; "
         "metallicities are within two stellar half-mass radii.",
@@ -84,7 +76,8 @@ def read_subfind(
         *([_SIMBA] if simba else []),
     )
     cuts = (*galaxy_cuts, *halo_cuts)
-    return keep_matchable(Catalogue(simulation, galaxies, clusters, cuts, notes, tuple(cautions)))
+    catalogue = Catalogue(simulation, galaxies, clusters, cuts, notes, tuple(cautions))
+    return keep_matchable(selection.keep_resolved(catalogue))
 
 
 def read_named(groups: GroupCatalogue, ids: np.ndarray, names: Sequence[str]) -> Columns:
@@ -115,7 +108,7 @@ def _galaxy_fields(groups: GroupCatalogue) -> Fields:
     mass, radius = groups.mass, groups.length * to_physical
     return {
         "position": ("SubhaloPos", None, groups.length),
-        "velocity": ("SubhaloVel", None, 1),
+        "velocity": ("SubhaloVel", None, groups.speed),
         "stellar_mass": ("SubhaloMassType", STARS, mass),
         "gas_mass": ("SubhaloMassType", GAS, mass),
         "dm_mass": ("SubhaloMassType", DARK_MATTER, mass),
@@ -125,13 +118,13 @@ def _galaxy_fields(groups: GroupCatalogue) -> Fields:
         "mag_r": ("SubhaloStellarPhotometrics", R_BAND, 1),
         "gas_metallicity": ("SubhaloGasMetallicity", None, 1),
         "star_metallicity": ("SubhaloStarMetallicity", None, 1),
-        "spin": ("SubhaloSpin", None, groups.length),  # already physical
+        "spin": ("SubhaloSpin", None, groups.length * groups.speed),  # already physical
         "star_radius": ("SubhaloHalfmassRadType", STARS, radius),
         "dm_radius": ("SubhaloHalfmassRadType", DARK_MATTER, radius),
         "gas_radius": ("SubhaloHalfmassRadType", GAS, radius),
         "vmax_radius": ("SubhaloVmaxRad", None, radius),
-        "dispersion": ("SubhaloVelDisp", None, 1),
-        "vmax": ("SubhaloVmax", None, 1),
+        "dispersion": ("SubhaloVelDisp", None, groups.speed),
+        "vmax": ("SubhaloVmax", None, groups.speed),
         "star_particles": ("SubhaloLenType", STARS, 1),
     }
 
@@ -168,7 +161,7 @@ def _clusters(slab: Slab, groups: GroupCatalogue, selection: Selection, own: Seq
     keep, cuts = apply_cuts("haloes", tests)
     fields: Fields = {
         "position": ("GroupPos", None, groups.length),
-        "velocity": ("GroupVel", None, 1 / groups.simulation.scale_factor),
+        "velocity": ("GroupVel", None, groups.speed / groups.simulation.scale_factor),
         "m200m": ("Group_M_Mean200", None, groups.mass),
         "m200c": ("Group_M_Crit200", None, groups.mass),
     }

@@ -54,7 +54,8 @@ _MPC_IN_CM, _MSUN_IN_G = 3.085678e24, 1.989e33  # as AREPO and Gadget define the
 class GroupCatalogue:
     """The files of one snapshot, checked to be complete.
 
-    A stored length times ``length`` is in comoving Mpc, and a stored mass times ``mass`` in Msun.
+    A stored length times ``length`` is in comoving Mpc, a mass times ``mass`` in Msun, and a
+    velocity times ``speed`` in km/s.
     ``run`` is the folder that would hold ``postprocessing``, and ``shapes`` has the shape of one
     row of each field.
     """
@@ -66,6 +67,7 @@ class GroupCatalogue:
     rows: dict[Kind, list[int]]
     length: float
     mass: float
+    speed: float
     gadget4: bool
     shapes: dict[str, tuple[int, ...]]
 
@@ -130,15 +132,22 @@ def open_groups(path: Path, snapshot: int | None = None) -> GroupCatalogue:
     while run.name == "output" or re.fullmatch(r"groups_\d+", run.name):
         run = run.parent
     cosmology = _cosmology(header, files[0])
-    length = header.get("UnitLength_in_cm", _MPC_IN_CM / 1000) / _MPC_IN_CM / cosmology.h
-    mass = header.get("UnitMass_in_g", _MSUN_IN_G * 1e10) / _MSUN_IN_G / cosmology.h
+    little_h = float(header.get("HubbleParam", cosmology.h))  # that in the units, which may be 1
+    length = _unit_length(header) / little_h
+    mass = header.get("UnitMass_in_g", _MSUN_IN_G * 1e10) / _MSUN_IN_G / little_h
     mock = bool(header.get("OutskirtsMock"))
     name = "mock universe" if mock else str(header.get("SimulationName", run.resolve().name))
     if not mock and header["BoxSize"] == 205000 and 14e6 < sum(rows["Subhalo"]) < 15e6:
         name = "TNG300-1"
     box = float(header["BoxSize"] * length)
     simulation = Simulation(name, box, float(header["Redshift"]), cosmology, mock)
-    layout = float(length), float(mass), subhaloes == "Nsubhalos", _shapes(files, rows)
+    layout = (
+        float(length),
+        float(mass),
+        _unit_speed(header),
+        subhaloes == "Nsubhalos",
+        _shapes(files, rows),
+    )
     return GroupCatalogue(simulation, snapshot, run, tuple(files), rows, *layout)
 
 
@@ -227,6 +236,14 @@ def _count_rows(headers: list[dict[str, Any]], name: str, folder: Path) -> list[
     return rows
 
 
+def _unit_length(header: dict[str, Any]) -> float:
+    return float(header.get("UnitLength_in_cm", _MPC_IN_CM / 1000)) / _MPC_IN_CM
+
+
+def _unit_speed(header: dict[str, Any]) -> float:
+    return float(header.get("UnitVelocity_in_cm_per_s", 1e5)) / 1e5
+
+
 def _cosmology(header: dict[str, Any], path: Path) -> Cosmology:
     if "HubbleParam" not in header or "Omega0" not in header:
         require(
@@ -236,6 +253,8 @@ def _cosmology(header: dict[str, Any], path: Path) -> Cosmology:
         )
         return _ILLUSTRIS
     h, omega_m = float(header["HubbleParam"]), float(header["Omega0"])
+    if "Hubble" in header:  # Gadget-4's H0 is this, in the run's units, times HubbleParam
+        h = round(h * float(header["Hubble"]) * _unit_speed(header) / _unit_length(header) / 100, 6)
     require(
         abs(omega_m + header.get("OmegaLambda", 1 - omega_m) - 1) < 0.01,
         f"{path} is not a flat cosmology, and Outskirts supports no other.",

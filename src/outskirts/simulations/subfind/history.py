@@ -8,7 +8,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 
-from outskirts.core.errors import InputError, require
+from outskirts.core.errors import InputError, require, warn
 from outskirts.core.progress import log
 from outskirts.io import store
 from outskirts.simulations.catalogue import MAX_HOST_SNAPSHOTS
@@ -96,9 +96,7 @@ def _remember(path: Path, cached: _Cached) -> None:
     try:
         store.write(path, _KIND, cached)
     except OSError as error:
-        log.warning(
-            "Cannot cache the host histories in %s (%s), so the trees will be read again next "
-            "time. Set XDG_CACHE_HOME to a folder that you can write.",
-            path.parent,
-            error.strerror,
+        warn(
+            f"Cannot cache the host histories in {path.parent} ({error.strerror}), so the trees "
+            "will be read again next time. Set XDG_CACHE_HOME to a folder that you can write."
         )

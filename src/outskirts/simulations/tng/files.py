@@ -11,12 +11,11 @@ from urllib.parse import quote
 
 import h5py
 
-from outskirts.core.errors import InputError, require
-from outskirts.core.progress import log
+from outskirts.core.errors import InputError, require, warn
 from outskirts.io.atomic import atomic
 from outskirts.io.folder import check_writable
-from outskirts.io.lock import claimed
 from outskirts.io.hdf5 import created
+from outskirts.io.lock import claimed
 from outskirts.simulations.subfind.groups import (
     GROUP_FIELDS,
     SLAB_ROWS,
@@ -125,7 +124,7 @@ def download(session: Session, remote: Remote, folder: Path) -> Path:
                 except tng_api.NotFoundError:
                     if name != "SubhaloFlag" or not remote.name.startswith("Illustris"):
                         raise
-                    log.warning("%s has no SubhaloFlag, so no subhalo is cut on it.", remote.name)
+                    warn(f"{remote.name} has no SubhaloFlag, so no subhalo is cut on it.")
                     continue
             links[dataset] = h5py.ExternalLink(file, dataset)
         with created(catalogue) as whole:
