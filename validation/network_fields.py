@@ -7,26 +7,27 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from outskirts.core.cosmology import LIGHT, Cosmology
-from outskirts.field_network.inputs import APERTURE, HUBBLE, Galaxies, Others, matter, scale
+from outskirts.field_network.frame import ALONE, APERTURE, HUBBLE, Galaxies, matter, scale
 from outskirts.survey.sky import Cone, distance, moved
-from training.field_network.boxes import ENTRY, ORBITING, Box
+from training.field_network.boxes import CENTRAL, ENTRY, ORBITING, Box
 from training.field_network.scenes import SPEED, Scene
 
 COSMOLOGY = Cosmology(0.6777, 0.307115)
 NEAREST = 0.03  # the redshift at which the snapshot of z = 0 is put
-ALONE = Others(np.zeros(0, complex), np.zeros(0), np.zeros(0))
 
 
 def scenes(box: Box, clusters: Iterable[int]) -> list[Scene]:
-    """Each cluster along each axis, with every galaxy out to 7 R200m or the network's aperture."""
+    """Each cluster along each axis, with every galaxy of the box's own that could be read."""
     clusters, found = list(clusters), []
     for axes in (1, 2, 0), (2, 0, 1), (0, 1, 2):
         tree = KDTree(box.tree.data[:, axes[:2]], boxsize=box.size, balanced_tree=False)
         for k in clusters:
             radius = max(7 * box.r200m[k], 1.6 * APERTURE)
             rows = tree.query_ball_point(box.centre[k, axes[:2]], radius, return_sorted=True)
-            table = box.around(k, np.array(rows))[:, [*axes, *np.add(axes, 3), 6, 7, 8]]
-            table = table[np.abs(table[:, 5] + HUBBLE * table[:, 2]) < SPEED]
+            table = box.around(k, np.array(rows))
+            table[:, :6] = table[:, [*axes, *np.add(axes, 3)]]
+            near = np.abs(table[:, 5] + HUBBLE * table[:, 2]) < SPEED
+            table = table[near & (table[:, CENTRAL] == 0)]
             found.append(
                 Scene(table, ALONE, box.log_mass[k], box.r200m[k], 1, box.matter, box.turnaround)
             )
@@ -67,7 +68,16 @@ def radians(z: float) -> float:
     return 1 / (scale(z, COSMOLOGY) * distance(z, COSMOLOGY))
 
 
-def cone(galaxies: Galaxies, z: float) -> Cone:
+def cone(galaxies: Galaxies, z: float, limits: tuple[float, float]) -> Cone:
+    """``limits`` are the velocities at which the survey is known to be cut."""
     sky, error = galaxies.sky * radians(z), galaxies.error * (1 + z) / LIGHT
     rows, redshifts = np.arange(len(galaxies)), moved(z, galaxies.velocity)
-    return Cone(rows, sky.real, sky.imag, redshifts, error, galaxies.weight)
+    return Cone(
+        rows,
+        sky.real,
+        sky.imag,
+        redshifts,
+        error,
+        galaxies.weight,
+        (moved(z, limits[0]), moved(z, limits[1])),
+    )

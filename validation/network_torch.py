@@ -6,49 +6,48 @@ Run as ``python -m validation.network_torch``.
 import numpy as np
 import torch
 
-from outskirts.field_network import inputs, layers
-from outskirts.field_network.inputs import Galaxies, Others
+from outskirts.field_network import layers
+from outskirts.field_network.frame import Galaxies, Others, View
+from outskirts.field_network.inputs import PLACING, field_inputs
 from outskirts.field_network.network import FieldNetwork
-from training.field_network.model import Network
+from outskirts.field_network.surroundings import LOCAL
+from outskirts.field_network.training.model import Model
 from validation.checks import Checks
 
-WEIGHTS = FieldNetwork.load().weights
 
-
-def differences(network: Network, count: int, rng: np.random.Generator) -> dict[str, float]:
+def any_view(count: int, rng: np.random.Generator) -> View:
     sky = 4.9 * rng.random(count) ** 2 * np.exp(2j * np.pi * rng.random(count))
     velocity, error = rng.normal(200, 900, count), rng.uniform(0, 200, count)
     galaxies = Galaxies(sky, velocity, error, rng.uniform(1, 2, count))
     others = Others(np.array([2 + 1j]), np.array([500.0]), np.array([14.2]))
-    shown = inputs.field_inputs(galaxies, np.array([3, 0]), others, 0.4)
-    ours, theirs = layers.read_field(WEIGHTS, shown), network.read([shown, shown])
-    pairs = {
-        "mixture": (ours.mixture, theirs["mixture"][1]),
-        "velocity": (ours.velocity / 1000, theirs["velocity"][1] / 1000),
-        "its error": (ours.velocity_error / 1000, theirs["velocity_error"][1] / 1000),
-        "centre": ([ours.centre.real, ours.centre.imag], theirs["centre"][1]),
-        "off centre": (ours.p_off_centre, theirs["off_centre"][1].sigmoid()),
-        "evidence": (ours.log_evidence, theirs["log_evidence"][1]),
-        "blend": (ours.p_blend, theirs["blend"][1].sigmoid()),
-    }
-    local = inputs.surroundings(galaxies, np.arange(count), others, shown.share)
-    seen = inputs.placing_inputs(sky, ours.centre, velocity, error, np.c_[[14.2, 14.9]], 0.4)
-    for told, summary in (1.0, ours.summary), (0.0, None):
-        given = torch.from_numpy(seen), torch.from_numpy(local), theirs["summary"]
-        logits = network.placed(*given, torch.full([2], told))
-        placed = zip(layers.place(WEIGHTS, seen, local, summary), logits, strict=True)
-        for name, (found, logit) in zip(("states", "shells", "times"), placed, strict=True):
-            pairs[name if told else f"{name}, with no summary"] = found, logit.softmax(2).mean(0)
-    return {name: np.abs(a - b.numpy()).max() for name, (a, b) in pairs.items()}
+    return View(galaxies, np.array([3, 0]), 0.4, others, (-np.inf, velocity.max()), count > 99)
 
 
+@torch.no_grad()
 def main() -> None:
-    checks, network, rng = Checks(), Network(), np.random.default_rng(0)
-    network.load_state_dict({k: torch.from_numpy(v) for k, v in WEIGHTS.items()})
-    with torch.no_grad():
-        found = [differences(network, count, rng) for count in (5, 37, 400, 3000)]
-    for name in found[0]:
-        worst = max(one[name] for one in found)
+    checks, weights, rng = Checks(), FieldNetwork.load().weights, np.random.default_rng(0)
+    model, shown = Model(weights), field_inputs([any_view(n, rng) for n in (5, 37, 400, 3000)])
+    readings, theirs = layers.read_fields(weights, shown), model.read(shown)
+
+    def ours(name: str) -> np.ndarray:
+        return np.array([getattr(reading, name) for reading in readings])
+
+    pairs = {name: (ours(name), theirs[name]) for name in ("mixture", "log_evidence", "summary")}
+    pairs["centre"] = np.c_[ours("centre").real, ours("centre").imag], theirs["centre"]
+    for name in "velocity", "velocity_error":
+        pairs[name] = ours(name) / 1000, theirs[name] / 1000
+    for name in "off_centre", "blend", "edge", "star_forming":
+        pairs[name] = ours(f"p_{name}"), theirs[name].sigmoid()
+
+    seen, local = (rng.standard_normal((4, 16, n), np.float32) for n in (PLACING, LOCAL))
+    told = layers.told_of_fields(weights, [*ours("summary")[:3], None])
+    given = torch.from_numpy(seen), torch.from_numpy(local), theirs["summary"]
+    logits = model.placed(*given, torch.tensor([1, 1, 1, 0]))
+    placed = layers.place(weights, seen.mT[:, :, None], local.mT, told)
+    for name, found, logit in zip(("states", "shells", "times"), placed, logits, strict=True):
+        pairs[name] = found.mT, logit.softmax(2)
+    for name, (found, twin) in pairs.items():
+        worst = np.abs(found - twin.numpy()).max()
         checks.require(f"NumPy against PyTorch, {name}", f"{worst:.1e}", worst < 1e-3)
     checks.finish()
 

@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outskirts.core.cosmology import LIGHT, Cosmology
-from outskirts.field_network import inputs
-from outskirts.field_network.ceiling import ceiling
-from outskirts.field_network.fit import LOG_MASSES, Fit, KnownMass, Neighbour, fit_cluster
+from outskirts.field_network import frame
+from outskirts.field_network.batch import Batch
+from outskirts.field_network.fit import LOG_MASSES, Fit, KnownMass, Neighbour, Query, fit_fields
 from outskirts.field_network.network import SHIPPED, FieldNetwork
-from outskirts.field_network.placement import SHELLS, place_galaxies
+from outskirts.field_network.placement import SHELLS, place_fields
+from outskirts.field_network.surroundings import surroundings
 from outskirts.survey.field import Field
 from outskirts.survey.sky import Cone, distance, moved, rest_velocity
 
@@ -55,23 +56,21 @@ def take(whole, rows):
     return Cone(*(getattr(whole, column.name)[rows] for column in fields(Cone)[:6]))
 
 
-def fit(seen, z=Z, **given):
-    return fit_cluster(FieldNetwork.load(), seen, z, COSMOLOGY, **given)
+def fit(seen, z=Z, cosmology=COSMOLOGY, **given):
+    return fit_fields(FieldNetwork.load(), [Query(seen, z, **given)], cosmology)[0]
 
 
-def place(seen, found, **given):
-    return place_galaxies(
-        FieldNetwork.load(), seen.field(found.z, COSMOLOGY), found, COSMOLOGY, **given
-    )
+def place(seen, found, neighbours=(), which=None):
+    field = found.field(seen, COSMOLOGY)
+    return place_fields(FieldNetwork.load(), [(field, found, neighbours, which)], COSMOLOGY)[0]
 
 
-def probe(found, radius, velocity, **given):
+def probe(found, radius, velocity):
     """The places of a few galaxies that are added to the usual field."""
     added = np.broadcast_arrays(radius, 0.0, velocity)
     field = Field.exact(found.z, *np.hstack([added, cluster(), background()]))
-    placed = place_galaxies(FieldNetwork.load(), field, found, COSMOLOGY, **given)
-    rows = slice(len(added[0]))
-    return type(placed)(*(getattr(placed, column.name)[rows] for column in fields(placed)))
+    which = np.arange(len(added[0]))
+    return place_fields(FieldNetwork.load(), [(field, found, (), which)], COSMOLOGY)[0]
 
 
 SEEN = cone(cluster(), background())
@@ -111,7 +110,7 @@ def test_the_rough_redshift_the_order_and_the_bearing_do_not_matter(slip, angle,
 
 
 def test_the_hubble_constant_only_rescales_the_mass():
-    other = fit_cluster(FieldNetwork.load(), SEEN, Z, Cosmology(h=1.0))
+    other = fit(SEEN, Z, Cosmology(h=1.0))
     assert other.log_m200c == pytest.approx(fit(SEEN).log_m200c + np.log10(0.6774), abs=0.003)
 
 
@@ -192,25 +191,6 @@ def test_a_group_does_not_take_the_mass_or_the_galaxies_of_a_listed_neighbour():
     assert place(seen, found, neighbours=listed).classes[40:340, 0].mean() < 0.15
 
 
-def two_cores(own, other, apart):
-    """The ceiling of one core of galaxies, beside another that is listed with log M = 15."""
-    sky = np.repeat([0, apart + 0j], [own, other])
-    galaxies = inputs.Galaxies(sky, *np.zeros((2, len(sky))), np.ones(len(sky)))
-    return ceiling(galaxies, inputs.Others(sky[-1:], np.zeros(1), np.array([15.0])), LOG_MASSES)
-
-
-def test_a_poor_core_inside_a_listed_cluster_limits_the_mass():
-    factor = two_cores(39, 99, 1.8)  # counts go as M^0.4, so 0.4 as many are a tenth as heavy
-    assert np.interp([12.2, 14.0, 16.0], LOG_MASSES, factor) == pytest.approx(
-        [1, 0.52, 0.02], abs=0.01
-    )
-
-
-@pytest.mark.parametrize(("own", "other", "apart"), [(99, 39, 1.8), (39, 99, 2.4)])
-def test_the_richer_core_has_no_limit_nor_one_beyond_the_others_r200c(own, other, apart):
-    assert (two_cores(own, other, apart) == 1).all()
-
-
 def test_a_group_inside_a_listed_cluster_comes_out_lighter_than_it():
     seen = cone(cluster(14.0, 50), cluster(15.0, 400, east=1.3, seed=2), background())
     found = fit(seen, neighbours=[Neighbour(1.3 / distance(Z, COSMOLOGY), 0.0, Z, 15.0)])
@@ -267,7 +247,7 @@ def test_probabilities_and_percentiles_agree(count):
 def test_places_are_the_mean_over_the_masses():
     found = fit(SEEN)
     each = [place(SEEN, replace(found, log_masses=np.array([m]))).shells for m in found.log_masses]
-    near = np.abs(rest_velocity(SEEN.z, found.z)) < inputs.WINDOW
+    near = np.abs(rest_velocity(SEEN.z, found.z)) < frame.WINDOW
     assert place(SEEN, found).shells[near] == pytest.approx(np.mean(each, axis=0)[near], abs=1e-5)
 
 
@@ -278,12 +258,12 @@ def test_an_empty_field_has_no_places():
 
 def test_companions_are_counted_as_by_brute_force():
     field = SEEN.field(Z, COSMOLOGY)
-    galaxies, none = inputs.Galaxies.of(field, COSMOLOGY), inputs.Others(*np.zeros((3, 0)))
+    galaxies = frame.Galaxies.joined([frame.Galaxies.of(field, COSMOLOGY)])
     apart = np.abs(galaxies.sky[:, None] - galaxies.sky) / 0.8
     faster = (rest_velocity(SEEN.z, Z)[:, None] - field.velocity) / 1100
     counts = ((1 - apart**2 - faster**2).clip(0) ** 4).sum(axis=1) - 1
-    local = inputs.surroundings(galaxies, np.arange(len(field)), none, 1.0)
-    assert local[:, 0] == pytest.approx(np.log(counts + 0.3) / 1.5 - 0.7, abs=1e-3)
+    local = surroundings(Batch([len(field)]), galaxies, np.ones(1), [frame.ALONE])
+    assert local[0] == pytest.approx(np.log(counts + 0.3) / 1.5 - 0.7, abs=1e-3)
 
 
 def test_the_weights_are_small_plain_arrays():

@@ -8,11 +8,15 @@ from pathlib import Path
 
 import torch
 
-from outskirts.field_network.network import KIND, SHIPPED, FieldNetwork
-from outskirts.io import store
-from training.field_network.model import Network
+from outskirts.field_network.network import SHIPPED, FieldNetwork, NetworkCard
+from outskirts.field_network.training.model import Model
+from training.field_network.cases import MASSES
 from training.field_network.scenes import load_boxes
 from training.field_network.train import SETTLING, STEPS, settle, train
+
+CARD = NetworkCard(
+    "shipped", "mock surveys of four gravity-only N-body boxes, from z = 0 to 1", MASSES
+)
 
 
 def main() -> None:
@@ -21,15 +25,20 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=STEPS, help="steps of the optimiser")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=SHIPPED, help="file for the weights")
+    parser.add_argument("--checkpoint", type=Path, help="file for the first stage's, as it goes")
     options = parser.parse_args()
     torch.set_num_threads(1)  # the matrices are small
     torch.set_flush_denormal(True)
     torch.manual_seed(options.seed)
-    network, boxes = Network(), load_boxes(options.data)
-    train(network, boxes, options.steps, options.seed)
-    settle(network, boxes, options.steps // SETTLING, options.seed)
-    weights = {name: values.numpy() for name, values in network.state_dict().items()}
-    store.write(options.out, KIND, FieldNetwork(FieldNetwork.load().card, weights))
+    model, boxes = Model(), load_boxes(options.data)
+
+    def write(path: Path | None) -> None:
+        if path is not None:
+            FieldNetwork(CARD, model.weights()).save(path)
+
+    train(model, boxes, options.steps, options.seed, lambda: write(options.checkpoint))
+    settle(model, boxes, options.steps // SETTLING, options.seed)
+    write(options.out)
 
 
 if __name__ == "__main__":

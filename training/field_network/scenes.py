@@ -1,29 +1,45 @@
 """A cluster of any mass, seen from any direction, with all that lies along the line of sight."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from outskirts.field_network.inputs import APERTURE, HUBBLE, WINDOW, Others, r200c
+from outskirts.field_network.frame import (
+    ALONE,
+    APERTURE,
+    HUBBLE,
+    WINDOW,
+    Others,
+    r200c,
+    usual_sigma,
+)
+from training.boxes import REDSHIFTS
 from training.field_network.boxes import (
+    CENTRAL,
     ENTRY,
+    FIELD_GALAXY,
     ORBITING,
     POSITION,
-    REDSHIFTS,
     SPACING,
     SPHERE,
     VELOCITY,
     Box,
 )
 
-BOXES = {"nbody-wide": 1.0, "nbody-bright": 0.35, "nbody-groups": 1.0}  # and the weight of each
-ORDINARY = BOXES | {"nbody-bright": 0.02}  # its galaxies cluster as only the brightest do
+WIDE, SMALL = "nbody-wide-full", "nbody-groups-full"
+HOLLOW = ("nbody-wide", "nbody-bright")  # these have lost most of their tightly bound galaxies
+BOXES = {WIDE: 1.0, SMALL: 1.5} | dict.fromkeys(HOLLOW, 0.07)  # and the weight of each cluster
+ORDINARY = BOXES | dict.fromkeys(HOLLOW, 1e-3)
 EPOCHS = (0.46, 0.23, 0.17, 0.14)  # the share of each redshift
 HELD_OUT = 0.12  # the slab of each box whose clusters are kept for choosing between networks
-REACH = 5.5  # in R200m: galaxies are placed out to 5, with a fitted mass
+PLACED = 5.5  # in R200m: galaxies are placed out to 5, with a fitted mass
 SPEED = WINDOW + 1500  # km/s; the frame is not exactly the cluster's
+_HEAVY = 14.17  # 1e14 Msun/h
+_MERGED = np.linspace(1e-3, 0.5, 11)
 
 
 @dataclass(frozen=True)
@@ -41,32 +57,40 @@ class Scene:
     stretch: float
     matter: float
     turnaround: float
+    box: str = WIDE
     has_cluster: bool = True
 
     @property
+    def hollow(self) -> bool:
+        return self.box in HOLLOW
+
+    @cached_property
     def sky(self) -> np.ndarray:
         return self.table[:, 0] + 1j * self.table[:, 1]
 
-    @property
+    @cached_property
     def velocity(self) -> np.ndarray:
         return self.table[:, 5] + HUBBLE * self.table[:, 2]
 
-    @property
+    @cached_property
     def r3d(self) -> np.ndarray:
         position = self.table[:, POSITION]
         return np.sqrt(np.einsum("ij,ij->i", position, position)) / self.r200m
 
-    @property
+    @cached_property
     def sigma(self) -> float:
         """The usual dispersion for the mass, in km/s."""
-        return 6.4 * HUBBLE * float(r200c(self.log_mass))
+        return float(usual_sigma(self.log_mass))
 
 
 class Universe:
     """The training boxes, and their clusters on one side of the held-out slab."""
 
     def __init__(
-        self, boxes: dict[tuple[str, float], Box], weights: dict = BOXES, held_out: bool = False
+        self,
+        boxes: dict[tuple[str, float], Box],
+        weights: Mapping[str, float] = BOXES,
+        held_out: bool = False,
     ) -> None:
         self.boxes = boxes
         self.clusters = {}
@@ -79,6 +103,15 @@ class Universe:
             ]
             mass, box, row, weight = np.array(sorted(rows)).T
             self.clusters[z] = mass, box.astype(int), row.astype(int), np.cumsum(np.r_[0, weight])
+        self._dispersions = {}
+        for name in BOXES:
+            reach, speed = boxes[name, 0].satellites(_HEAVY)
+            left = np.minimum(reach / _MERGED[:, None], 1) ** 2
+            self._dispersions[name] = np.sqrt(left @ speed**2 / left.sum(axis=1))
+
+    def dispersion(self, box: str, merged: float) -> float:
+        """That of a box's heavy clusters over the dark matter's, once some galaxies have merged."""
+        return float(np.interp(merged, _MERGED, self._dispersions[box]))
 
     def pick(self, z: float, log_mass: float, rng: np.random.Generator) -> tuple[str, int]:
         """A cluster of about this mass. The few heaviest stand in for all that are heavier."""
@@ -100,12 +133,13 @@ class Universe:
         name, cluster = self.pick(z, parent, rng)
         box = self.boxes[name, z]
         stretch = 10 ** ((log_mass - box.log_mass[cluster]) / 3)
-        radius = min(reach / stretch, max((APERTURE + 1) / stretch, REACH * box.r200m[cluster]))
+        radius = min(reach / stretch, max((APERTURE + 1) / stretch, PLACED * box.r200m[cluster]))
         turn = _any_turn(rng)
-        near, others = (_turned(table, turn) for table in box.sphere(cluster))
-        near = near[near[:, 0] ** 2 + near[:, 1] ** 2 < radius**2]
+        near, others = box.sphere(cluster)
+        east, north = turn.T[:2] @ near[:, POSITION].T
+        near, others = _turned(near[east**2 + north**2 < radius**2], turn), _turned(others, turn)
         # The small box is shorter than the line of sight.
-        far = self.boxes[name.replace("groups", "wide"), z].sightline(radius, rng)
+        far = self.boxes[WIDE if name == SMALL else name, z].sightline(radius, rng)
         far = far[(far[:, POSITION] ** 2).sum(axis=1) > SPHERE**2]
         table = _stretched(np.vstack([near, far]), stretch)
         others[:, :6] *= stretch
@@ -115,22 +149,23 @@ class Universe:
             others[:, 6] + 3 * np.log10(stretch),
         )
         r200m = box.r200m[cluster] * stretch
-        return Scene(table, listed, log_mass, r200m, stretch, box.matter, box.turnaround)
+        return Scene(table, listed, log_mass, r200m, stretch, box.matter, box.turnaround, name)
 
     def empty(
         self, log_mass: float, reach: float, uniform: bool, rng: np.random.Generator
     ) -> Scene:
         """A random line of sight, or galaxies with no structure at all."""
         z = REDSHIFTS[np.searchsorted(np.cumsum(EPOCHS), rng.random())]
-        box = self.boxes[list(BOXES)[rng.integers(2)], z]
+        box = self.boxes[WIDE, z]
         stretch, radius = 10 ** rng.uniform(-0.2, 0.1), min(reach, APERTURE + 1)
         table = _stretched(box.sightline(radius / stretch, rng), stretch)
         if uniform:
-            table = np.tile(np.float32([0, 0, 0, 0, 0, 0, 3, 0, np.nan]), (1000, 1))
+            table = np.tile(FIELD_GALAXY, (1000, 1))
             table[:, POSITION] = rng.uniform(-1, 1, (1000, 3)) * [radius, radius, SPEED / HUBBLE]
-        none = Others(np.zeros(0, complex), np.zeros(0), np.zeros(0))
         r200m = 1.6 * float(r200c(log_mass))
-        return Scene(table, none, log_mass, r200m, stretch, box.matter, box.turnaround, False)
+        return Scene(
+            table, ALONE, log_mass, r200m, stretch, box.matter, box.turnaround, WIDE, False
+        )
 
     def with_companion(
         self,
@@ -144,14 +179,14 @@ class Universe:
 
         The speeds of its galaxies, and its depth, are multiplied by ``slowed``.
         """
-        z = min(REDSHIFTS, key=lambda z: abs(self.boxes["nbody-wide", z].matter - scene.matter))
+        z = min(REDSHIFTS, key=lambda z: abs(self.boxes[WIDE, z].matter - scene.matter))
         name, cluster = self.pick(z, log_mass - 3 * np.log10(scene.stretch), rng)
         box, (sky, depth, velocity) = self.boxes[name, z], place
         table = box.sphere(cluster)[0]
         table = table[np.linalg.norm(table[:, POSITION], axis=1) < 2.5 * box.r200m[cluster]]
         table = _stretched(_turned(table, _any_turn(rng)), scene.stretch)
-        table[:, [2, 5]] *= slowed
-        table[:, :6] += np.float32([sky.real, sky.imag, depth, 0, 0, velocity - HUBBLE * depth])
+        table[:, 2:6:3] *= slowed
+        table[:, :6] += np.array([sky.real, sky.imag, depth, 0, 0, velocity - HUBBLE * depth])
         table[:, ORBITING], table[:, ENTRY] = 0, np.nan
         others = Others(
             np.r_[scene.others.sky, sky],
@@ -176,7 +211,8 @@ def deepened(scene: Scene, copies: int, rng: np.random.Generator) -> Scene:
     if copies == 1:
         return scene
     own = (scene.r3d < 1) | (scene.table[:, ORBITING] > 0)
-    inner, outer = (np.tile(scene.table[rows], (copies - 1, 1)) for rows in (own, ~own))
+    copied = scene.table[:, CENTRAL] == 0
+    inner, outer = (np.tile(scene.table[rows & copied], (copies - 1, 1)) for rows in (own, ~own))
     if len(inner):
         tilt = 0.3 + 1.5 / np.sqrt(own.sum())
         turns = Rotation.from_rotvec(rng.normal(0, [tilt, tilt, 0.8], (len(inner), 3))).as_matrix()
@@ -190,7 +226,11 @@ def deepened(scene: Scene, copies: int, rng: np.random.Generator) -> Scene:
 
 
 def _any_turn(rng: np.random.Generator) -> np.ndarray:
-    return Rotation.from_quat(rng.normal(size=4)).as_matrix().astype(np.float32)
+    a, b = rng.standard_normal((2, 3))
+    a /= np.sqrt(a @ a)
+    b -= a * (a @ b)
+    b /= np.sqrt(b @ b)
+    return np.array([a, b, a[[1, 2, 0]] * b[[2, 0, 1]] - a[[2, 0, 1]] * b[[1, 2, 0]]], np.float32)
 
 
 def _turned(table: np.ndarray, turn: np.ndarray) -> np.ndarray:

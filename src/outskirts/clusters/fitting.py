@@ -14,7 +14,7 @@ from outskirts.core.haloes import convert_mass
 from outskirts.core.progress import track
 from outskirts.core.sphere import displaced
 from outskirts.field_network.fit import APERTURE, Fit, KnownMass, Neighbour, Query, fit_fields
-from outskirts.field_network.inputs import scale
+from outskirts.field_network.frame import scale
 from outskirts.field_network.network import FieldNetwork
 from outskirts.survey.sky import distance, moved
 from outskirts.survey.survey import Survey

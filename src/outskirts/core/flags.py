@@ -14,6 +14,16 @@ CLUSTER = {
     "methods_disagree": "The network's mass differs from that from sigma, or from the caustic's, "
     "by more than their errors allow. Look at the phase space for a merger, a group along the "
     "line of sight or an unusual selection, and quote them all.",
+    "at_edge": "The survey's redshifts end within two dispersions of the cluster, so part of it is "
+    "missing. The mass allows for that, with a wider interval, and is less sure than others. "
+    "Sigma, the caustic and the counts do not, and are too low. Use a survey that reaches further.",
+    "star_forming": "The galaxies seem to be star-forming ones alone, of which a cluster's core "
+    "has few. The mass may be too low, and sigma and the caustic may be wrong. Use all galaxies if "
+    "you have them. If the survey is of HI or emission lines, say so with `star_forming=True`.",
+    "redshift_moved": "The fitted redshift is far from the given one, z_given. If that was "
+    "precise, the fit is of another structure on the same line of sight.",
+    "too_near": "The cluster is so near that its redshift is no measure of its distance, so every "
+    "length may be wrong by over a tenth. Give `distance`.",
     "second_peak": "The core probably holds a second cluster: a merger, or one on the line of "
     "sight. The mass and sigma may be too high, and its galaxies may be classed as members. If "
     "the two have different centres, the table of neighbours has the other, and they share their "

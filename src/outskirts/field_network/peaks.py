@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from outskirts.field_network.inputs import MAX_ERROR, Galaxies
+from outskirts.field_network.frame import MAX_ERROR, Galaxies
 
 STEP = 50.0  # km/s
 _CORE, _REACH = 0.5, 2.5  # scaled Mpc
-_TRUST = 2000.0  # km/s; how far off a rough redshift may be
+TRUST = 2000.0  # km/s; how far off a rough redshift may be
 _LAGS = np.arange(-80, 81) * STEP
 _KERNEL = np.exp(-0.5 * (_LAGS / 350) ** 2) + np.exp(-0.5 * (_LAGS / 1000) ** 2)
 
@@ -27,9 +27,11 @@ def find_peaks(galaxies: Galaxies) -> tuple[np.ndarray, np.ndarray]:
     return (top + cell.min()) * STEP + _LAGS[0], height[top]
 
 
-def best_peak(velocity: np.ndarray, height: np.ndarray, near: float) -> int | None:
+def best_peak(
+    velocity: np.ndarray, height: np.ndarray, near: float, trust: float = TRUST
+) -> int | None:
     """Which peak an observer means by a rough velocity, if any."""
-    away = np.abs(velocity - near) / _TRUST
+    away = np.abs(velocity - near) / trust
     close = np.flatnonzero(away < 1.5)
     if not len(close):
         return None

@@ -56,9 +56,9 @@ class Cone:
     weight: np.ndarray
     z_limits: tuple[float, float] = UNCUT
 
-    def field(self, z: float, cosmology: Cosmology) -> Field:
-        """The galaxies in the frame of a cluster at this redshift."""
-        scale = distance(z, cosmology)
+    def field(self, z: float, cosmology: Cosmology, length: float | None = None) -> Field:
+        """The galaxies in the frame of a cluster at this redshift, and ``length`` Mpc if given."""
+        scale = length or distance(z, cosmology)
         velocity, error = rest_velocity(self.z, z), LIGHT * self.z_error / (1 + z)
         east, north = self.east * scale, self.north * scale
         return Field(z, self.rows, east, north, velocity, error, self.weight)

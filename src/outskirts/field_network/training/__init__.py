@@ -1,0 +1,1 @@
+"""Training the field network. `model`, `loss` and `descent` need PyTorch; import them late."""

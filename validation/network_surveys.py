@@ -1,0 +1,189 @@
+"""The shipped field network on awkward surveys of the clusters in a box that it never saw.
+
+Run as ``python -m validation.network_surveys DATA``. With ``--held-out`` it scores the held-out
+slab of a training box instead, which is where changes to the training are to be judged.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from outskirts.field_network.fit import Fit, Neighbour, Query, fit_fields
+from outskirts.field_network.frame import HUBBLE, NO_LIMITS, r200c
+from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.placement import place_fields
+from outskirts.field_network.star_forming import UNLIKELY
+from outskirts.survey.sky import Cone, moved
+from training.field_network.boxes import FIELD_GALAXY, ORBITING, POSITION, Box
+from training.field_network.scenes import HELD_OUT, SPEED, WIDE, Scene, deepened
+from training.field_network.surveys import MockSurvey
+from validation import network_fields as fields
+from validation.checks import Checks, data_parser
+from validation.network import HEAVY, THREE_MPC_H, Errors
+from validation.network_fields import COSMOLOGY
+
+SURVEYS = {
+    "complete": MockSurvey(),
+    "core, 0.6 Mpc": MockSurvey(reach=0.6),
+    "inner 1.5 Mpc": MockSurvey(reach=1.5),
+    "thinning outward": MockSurvey(taper=(1.5, 2, 0.05)),
+    "the same, with weights": MockSurvey(taper=(1.5, 2, 0.05), weighted=True),
+    "fibre collisions": MockSurvey(collisions=(0.5, 0.5)),
+    "red galaxies preferred": MockSurvey(red=1),
+    "members only": MockSurvey(reach=2.5, members=(3, 0.3, 0)),
+    "half the sky, and a hole": MockSurvey(strip=(-0.4, np.inf), hole=(1.2 + 0j, 0.7)),
+    "errors of 250 km/s": MockSurvey(error=250),
+    "a fifth photometric": MockSurvey(photometric=(0.2, 5000)),
+}
+# Galaxies drop out about 2 Gyr after infall, leaving a tenth; or after 1 Gyr, leaving a fiftieth.
+STAR_FORMING = {"emission lines": (0.14, 0.1), "HI": (0.07, 0.02)}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A scene's chosen galaxies, their cone, and the fit to it."""
+
+    scene: Scene
+    cone: Cone
+    fit: Fit
+
+
+def observe(
+    scene: Scene, survey: MockSurvey, rng: np.random.Generator, depth: float = 1, **given: object
+) -> Trial:
+    scene, galaxies = survey.observe(deepened(scene, int(np.ceil(depth)), rng), min(depth, 1), rng)
+    z, young = fields.redshift(scene), 1 if survey.star_forming_told else UNLIKELY
+    cone = fields.cone(galaxies, z, survey.edges if survey.edges_told else NO_LIMITS)
+    query = Query(cone, moved(z, rng.normal(0, 300)), star_forming=young, **given)
+    return Trial(scene, cone, fit_fields(FieldNetwork.load(), [query], COSMOLOGY)[0])
+
+
+def errors(trials: list[Trial]) -> Errors:
+    true = [fields.true_mass(trial.scene) for trial in trials]
+    return Errors(np.array(true), np.array([trial.fit.log_m200c for trial in trials]))
+
+
+def flagged(trials: list[Trial], flag: str) -> np.ndarray:
+    return np.array([flag in trial.fit.flags for trial in trials])
+
+
+def summary(trials: list[Trial], flag: str = "") -> str:
+    return f"{errors(trials)}" + (f", {flag} {flagged(trials, flag).mean():.0%}" if flag else "")
+
+
+def calibration(checks: Checks, name: str, trials: list[Trial], flag: str = "") -> None:
+    checks.require(name, summary(trials, flag), errors(trials).honest)
+
+
+def never_silently_wrong(checks: Checks, name: str, trials: list[Trial], flag: str) -> None:
+    silent = np.mean(errors(trials).far_out & ~flagged(trials, flag))
+    checks.require(
+        name, f"{summary(trials, flag)}; far out and silent {silent:.1%}", silent <= 0.05
+    )
+
+
+def kinds(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
+    for name, survey in SURVEYS.items():
+        trials = [observe(scene, survey, rng) for scene in scenes]
+        calibration(checks, name, trials)
+        for flag in "at_edge", "star_forming":
+            if (share := flagged(trials, flag).mean()) >= 0.1:
+                checks.require(f"  wrongly {flag}", f"{share:.0%}", False)
+    for name, depth in ("a third as deep", 1 / 3), ("five times as deep", 5):
+        calibration(checks, name, [observe(scene, MockSurvey(), rng, depth) for scene in scenes])
+    for log_mass in 13.2, 15.5:
+        trials = [observe(fields.stretched(s, log_mass), MockSurvey(), rng) for s in scenes]
+        calibration(checks, f"rescaled to log M200c = {log_mass}", trials)
+
+
+def cuts(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
+    """Limits in redshift through the cluster, and samples of star-forming galaxies."""
+    for told, word in (True, "told"), (False, "not told"):
+        for speed in 0, 300, 1500:
+            survey = MockSurvey(edges=(-np.inf, speed), edges_told=told)
+            trials, name = [observe(s, survey, rng) for s in scenes], f"cut at +{speed}, {word}"
+            never_silently_wrong(checks, name, trials, "at_edge")
+            if told:
+                held = errors(trials).held
+                checks.require("  its intervals", f"{held:.0%}", errors(trials).honest)
+        for kind, fading in STAR_FORMING.items():
+            survey = MockSurvey(fading=fading, star_forming=True, star_forming_told=told)
+            for depth in 1, 3:
+                trials = [observe(scene, survey, rng, depth) for scene in scenes]
+                name = f"{kind} at depth {depth}, {word}"
+                never_silently_wrong(checks, name, trials, "star_forming")
+
+
+def off_centre(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
+    trials = [observe(scene, MockSurvey(centre=1 + 0j), rng) for scene in scenes]
+    calibration(checks, "centre off by R200c", trials, "off_centre")
+    trials = [trial for trial in trials if trial.fit.found]
+    cores = [np.flatnonzero(np.abs(t.scene.sky) < 0.3 * t.scene.r200m) for t in trials]
+    pairs = list(zip(trials, cores, strict=True))
+    asked = [(t.fit.field(t.cone, COSMOLOGY), t.fit, (), core) for t, core in pairs]
+    placed = place_fields(FieldNetwork.load(), asked, COSMOLOGY)
+    found = np.concatenate([one.classes[:, 0] for one in placed]).mean()
+    true = np.concatenate([t.scene.table[core, ORBITING] for t, core in pairs]).mean()
+    figure = f"{found:.2f}, where {true:.2f} orbit"
+    checks.require("  mean p_orbiting of the true core", figure, found > 0.65 * true)
+
+
+def blends(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
+    by_mass = sorted(scenes, key=lambda scene: scene.log_mass)
+    pairs = list(zip(by_mass[3:], by_mass, strict=False))  # of nearly equal mass, but not the same
+    for velocity, least in (1500, 0.55), (3000, 0.9):
+        trials = [observe(fields.joined(a, b, 0.2, velocity), MockSurvey(), rng) for a, b in pairs]
+        met = flagged(trials, "second_peak").mean() > least
+        checks.require(
+            f"an equal cluster {velocity} km/s behind", summary(trials, "second_peak"), met
+        )
+
+
+def neighbours(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
+    by_mass = sorted(scenes, key=lambda scene: scene.log_mass)
+    heavy = by_mass[: -(len(scenes) // 6) : -1]
+    light = by_mass[: -len(heavy)]
+
+    def beside(scene: Scene, own: float, its: float) -> Trial:
+        """A heavy listed cluster lies this many of the scene's R200c away, and of its own."""
+        other, z = heavy[rng.integers(len(heavy))], fields.redshift(scene)
+        apart = float(own * r200c(scene.log_mass) + its * r200c(other.log_mass))
+        listed = Neighbour(apart * fields.radians(z), 0, moved(z, 200), fields.true_mass(other))
+        both = fields.joined(scene, other, apart, 200)
+        return observe(both, MockSurvey(), rng, neighbours=[listed])
+
+    calibration(checks, "beside a heavy listed cluster", [beside(s, 0.8, 0.8) for s in scenes])
+    calibration(checks, "inside one, at 0.8 R200c", [beside(s, 0, 0.8) for s in light])
+    trials = [beside(scene, 0, 0.5) for scene in light]
+    checks.require("inside one, at 0.5 R200c", summary(trials), abs(errors(trials).median) < 0.25)
+
+
+def empty_fields(checks: Checks, box: Box, scene: Scene, rng: np.random.Generator) -> None:
+    for name in "random sightlines", "uniform fields":
+        trials = []
+        for _ in range(2000 if name == "random sightlines" else 400):
+            table = box.sightline(THREE_MPC_H, rng)
+            table = table[table[:, fields.CENTRAL] == 0]
+            if name == "uniform fields":
+                table = np.tile(FIELD_GALAXY, (int(10 ** rng.uniform(1.3, 3)), 1))
+                table[:, POSITION] = rng.uniform(-1, 1, (len(table), 3)) * [5, 5, SPEED / HUBBLE]
+            trials.append(observe(replace(scene, table=table), MockSurvey(), rng))
+        share = flagged(trials, "no_cluster").mean()
+        checks.require(f"no_cluster for {name}", f"{share:.1%}", share >= 0.945)
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument("--held-out", action="store_true", help=f"score part of {WIDE}")
+    options, checks, rng = parser.parse_args(), Checks(), np.random.default_rng(0)
+    box = Box(options.data / (WIDE if options.held_out else "nbody-full"), 0)
+    kept = box.centre[:, 0] < (HELD_OUT * box.size if options.held_out else np.inf)
+    scenes = fields.scenes(box, np.flatnonzero(kept & (box.log_mass > HEAVY)))
+    for part in kinds, cuts, off_centre, blends, neighbours:
+        part(checks, scenes, rng)
+    empty_fields(checks, box, scenes[0], rng)
+    checks.finish()
+
+
+if __name__ == "__main__":
+    main()
