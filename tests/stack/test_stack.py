@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from astropy.table import Table
 
 import outskirts
 from outskirts import InputError, stack_clusters
+from outskirts.report.page import render
 from outskirts.stack.gather import choose_clusters, gather
 
 
@@ -78,6 +80,48 @@ def test_the_classes_are_those_of_the_run_with_its_model_and_its_sharing(run):
     assert seen[0] != seen[1]
 
 
+def test_cuts_choose_a_sample_and_refit_nothing(run, result):
+    mass = float(np.nanmedian(run.clusters["log_m200c"]))
+    cut = stack_clusters(
+        run,
+        features="log_ssfr < -11",
+        where="noise < 0.5",  # which a code of -99 must not pass
+        clusters_where=f"log_m200c > {mass}",
+        mass_bins=[12, 12.5, 15.5],
+        stellar_mass="log_mstar",
+        stellar_mass_bins=[0, 10, 20],
+    )
+    heavy, summary = np.asarray(run.clusters["log_m200c"] > mass), cut.summary()
+    kept = np.isin(result.clusters["name"], run.clusters["name"][heavy])
+    np.testing.assert_array_equal(cut.clusters["r200m"], result.clusters["r200m"][kept])
+    table = run.galaxies[np.isin(run.galaxies["outskirts_cluster"], cut.clusters["name"])]
+    passing = np.unique(table["input_row"][(table["noise"] >= 0) & (table["noise"] < 0.5)])
+    assert len(passing) - heavy.sum() <= summary["n_galaxies"] <= len(passing)  # less centrals
+    light, massive, quenched, active = summary["subsamples"].values()
+    for one, other in (light, massive), (quenched, active):
+        assert one["n_galaxies"] + other["n_galaxies"] == summary["n_galaxies"]
+    assert light["r_reach"] == pytest.approx(summary["r_reach"], rel=0.4)
+    empty = summary["bins"][0]
+    assert empty["reason"] == empty["r_splashback_reason"] == "no cluster has such a mass"
+
+
+def test_groups_are_set_beside_lone_galaxies_and_can_be_left_out(run, result):
+    grouped = run.galaxies["other_host"] != ""
+    found = result.summary()["features"]["log_ssfr < -11"]["preprocessing"]
+    assert found["in_groups"]["background"]["mean"] > found["alone"]["background"]["mean"] + 0.2
+    assert set(result.to_table("preprocessing")["company"]) == {"alone", "in_groups"}
+    cuts = stack_clusters(run, without_groups=True).cuts
+    (cut,) = (cut for cut in cuts if "another group" in cut.reason)
+    assert 0 < cut.removed <= grouped.sum()
+
+
+def test_the_report_answers_first_and_in_plain_words(result):
+    page = result.page()
+    assert page.title.startswith("log_ssfr < -11 around")
+    assert f"{result.summary()['r_reach']:.2f}" in page.answer[0]
+    assert not re.search("`|logit|AUROC|r_reach|r0_", render(page, {}, ""))
+
+
 def test_the_network_finds_the_feature_that_matters(run):
     summary = stack_clusters(run, features="arctan2(noise, 1), colour").summary()
     noise, colour = summary["features"].values()
@@ -125,6 +169,12 @@ def test_the_command_writes_a_run_that_opens_and_compares(cli, run, result, tmp_
         ({"features": "colour", "magnitude": "colour"}, "held fixed too"),
         ({"features": "p_orbiting"}, "made from the positions"),
         ({"mass_bins": [1e14, 1e15]}, "log10"),
+        ({"mass_bins": [9, 10, 11]}, "No cluster lies in .* give `stellar_mass_bins`"),
+        ({"stellar_mass_bins": [9, 10]}, "name the column"),
+        ({"stellar_mass": "log_mstar", "stellar_mass_bins": [1e9, 1e10]}, "own terms"),
+        ({"where": "p_orbiting > 0.5"}, "made from the positions"),
+        ({"where": "colour > 99"}, "No galaxy passes"),
+        ({"clusters_where": "z > 1"}, "No cluster that has a mass passes"),
     ],
 )
 def test_bad_options_are_refused(run, options, message):

@@ -59,6 +59,16 @@ def test_the_four_radii_of_a_gaussian_feature_match_a_hand_calculation():
     assert found.auroc == pytest.approx(norm.cdf(inner / np.sqrt(2)), abs=0.02)
 
 
+@pytest.mark.parametrize(("field", "cluster"), [(0.05, 0.2), (0.48, 0.7), (0.75, 0.95)])
+def test_the_reach_holds_still_wherever_the_line_is_drawn_and_r0_stands_down(field, cluster):
+    radius, shells, rng = blurred(40_000)
+    found = measure(shells, rng.random(40_000) < field + (cluster - field) * step(radius, 1.4))[0]
+    assert found.r_reach == pytest.approx(1.4, abs=2.5 * found.r_reach_error)
+    assert found.r_reach_error < 0.15
+    assert np.isnan([found.r0, found.r0_low, found.r0_high]).all()
+    assert "a half" in found.reason
+
+
 @pytest.mark.parametrize("clusters", [1, 40])
 def test_errors_match_the_scatter_between_draws(clusters):
     pulls = []

@@ -30,6 +30,7 @@ from outskirts.stack.transition import Transition
 if TYPE_CHECKING:
     from outskirts.stack.result import StackResult
 
+_Rows = Mapping[str, tuple[int, MassBin | Transition, DensityFit]]
 _MEANINGS = (
     "Radii are in 3D and in R200m, with 68% errors. At the reach, the galaxies' difference from "
     "the field has fallen to a half. At r0, half of them look more like the cluster's than the "
@@ -90,7 +91,7 @@ def _answer(stack: "StackResult") -> list[str | Grid | Caution]:
     if settings.get("without_groups"):
         answer.append("Galaxies of other groups are left out of the features, but not the counts.")
     rows = {row.name: (row.n_clusters, row, fit) for row, fit in _by_mass(stack)}
-    answer.append(_grid(stack, "log M200m", "Clusters", rows))
+    answer.append(_grid("log M200m", "Clusters", rows, bool(features)))
     if len(stack.features) > 1 and not whole.r_reach > 0:
         answer.append(_each_feature(stack))
     if len(stack.clusters) < MIN_CLUSTERS:
@@ -109,39 +110,30 @@ def _by_mass(stack: "StackResult") -> list[tuple[MassBin, DensityFit]]:
     return list(zip(stack.bins, stack.densities, strict=True))
 
 
-def _grid(
-    stack: "StackResult",
-    kind: str,
-    counted: str,
-    rows: Mapping[str, tuple[int, MassBin | Transition, DensityFit]],
-) -> Grid:
-    """Without a feature, only the splashback radii."""
-    header = [kind, counted, "Reach", "r0", "Splashback"]
+def _grid(kind: str, counted: str, rows: _Rows, transitions: bool) -> Grid:
+    """The splashback radii and, if asked, the ``transitions`` before them."""
     cells = [
-        [name, f"{count:,}", *_cells(found), with_error(fit.radius, fit.radius_error)]
+        [name, f"{count:,}", *_cells(found) * transitions, with_error(fit.radius, fit.radius_error)]
         for name, (count, found, fit) in rows.items()
     ]
-    shown = range(len(header)) if stack.features else (0, 1, 4)
-    header, *cells = ([row[k] for k in shown] for row in (header, *cells))
-    return Grid(header, cells, _MEANINGS if stack.features else "In 3D, in R200m, with 68% errors.")
+    header = [kind, counted, *["Reach", "r0"] * transitions, "Splashback"]
+    return Grid(header, cells, _MEANINGS if transitions else "In 3D, in R200m, with 68% errors.")
 
 
 def _cells(found: MassBin | Transition) -> list[str]:
     return [with_error(found.r_reach, found.r_reach_error), with_error(found.r0, found.r0_error)]
 
 
-def _why(stack: "StackResult", rows: Mapping[str, tuple[MassBin | Transition, DensityFit]]) -> Grid:
-    """The reason for each dash."""
-    cells = [
-        [name, what, reason]
-        for name, (found, fit) in rows.items()
-        for what, reason in {
-            "Reach or r0": stack.features and not found.r0 * found.r_reach > 0 and found.reason,
-            "Splashback": fit.reason,
-        }.items()
-        if reason
-    ]
-    return Grid(["Sample", "A dash for", "Because"], cells)
+def _why(rows: _Rows, transitions: bool) -> list[list[str]]:
+    """The reason for each dash of a `_grid`."""
+    cells = []
+    for name, (_, found, fit) in rows.items():
+        radii = {"reach": found.r_reach, "r0": found.r0} if transitions else {}
+        if lacking := " or ".join(what for what, radius in radii.items() if not radius > 0):
+            cells.append([name, lacking, found.reason or ""])
+        if fit.reason:
+            cells.append([name, "splashback", fit.reason])
+    return cells
 
 
 def _radii(stack: "StackResult") -> list[Block]:
@@ -155,11 +147,12 @@ def _radii(stack: "StackResult") -> list[Block]:
         )
         blocks.append(Chart("radius_mass", partial(figures.radii, stack), caption))
     parts = {name: (p.n_galaxies, p.transition, p.density) for name, p in stack.subsamples.items()}
+    by_stars = bool(stack.features and stack.provenance.settings.get("stellar_mass_bins"))
     if parts:
-        blocks.append(_grid(stack, "Galaxies with", "Number", parts))
-    rows = {f"log M200m {row.name}": (row, fit) for row, fit in _by_mass(stack)}
-    why = _why(stack, rows | {name: part[1:] for name, part in parts.items()})
-    return [*blocks, why] if why.rows else blocks
+        blocks.append(_grid("Galaxies with", "Number", parts, by_stars))
+    rows = {f"log M200m {row.name}": (row.n_clusters, row, fit) for row, fit in _by_mass(stack)}
+    why = _why(rows, bool(stack.features)) + _why(parts, by_stars)
+    return [*blocks, Grid(["Sample", "Has no", "Because"], why)] if why else blocks
 
 
 def _each_feature(stack: "StackResult") -> Grid:

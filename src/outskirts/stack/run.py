@@ -121,6 +121,10 @@ def stack_clusters(
             found = measure(score, rows=rows)[0]
         subsamples[name] = Part(int(rows.sum()), found, of_subsamples[name])
 
+    densities = [
+        fit if inside.any() else DensityFit(reason=_EMPTY)
+        for fit, inside in zip(densities, in_bin, strict=True)
+    ]
     bins = tuple(map(_mass_bin, pairwise(edges), (log_mass[i] for i in in_bin), by_mass))
     del clusters["row"]
     clusters["n_galaxies"] = np.bincount(cluster, minlength=len(log_mass))
