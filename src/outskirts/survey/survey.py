@@ -109,13 +109,14 @@ class Survey(Spectra):
         """The sky that it covers: its ``area``, what it ``covers``, and a disc's ``coverage``."""
         return self.randoms.footprint if self.randoms else Footprint.of(*self._places()[:2])
 
-    def density(self, z: ArrayLike, cosmology: Any = None) -> np.ndarray:
-        """The mean number of galaxies per comoving Mpc³, each counted by its weight.
+    def density(self, z: ArrayLike, cosmology: Any = None, *, weighted: bool = True) -> np.ndarray:
+        """The mean number of galaxies per comoving Mpc³; by default, each counts by its weight.
 
         It is 0 beyond `z_limits`, and otherwise stays level beyond `z_range`.
         """
         z = np.asarray(z, float)
-        density = self._depth.density(z, Cosmology.of(cosmology)) / self.footprint.solid_angle
+        depth = self._depth if weighted or self.weight is None else self._fit_depth(None)
+        density = depth.density(z, Cosmology.of(cosmology)) / self.footprint.solid_angle
         return density * ((z >= self.z_limits[0]) & (z <= self.z_limits[1]))
 
     @cached_property
@@ -149,8 +150,10 @@ class Survey(Spectra):
 
     @cached_property
     def _depth(self) -> Depth:
-        used = self.used
-        z, weight = self.z[used], None if self.weight is None else self.weight[used]
+        return self._fit_depth(None if self.weight is None else self.weight[self.used])
+
+    def _fit_depth(self, weight: np.ndarray | None) -> Depth:
+        z = self.z[self.used]
         if self.randoms is None or (shape := self.randoms.depth) is None:
             return Depth.fit(z, weight, self.z_limits, self.footprint.solid_angle)
         count = np.histogram(z, shape.z[[0, -1]], weights=weight)[0][0]

@@ -1,0 +1,1 @@
+"""Finding groups and clusters among a survey's galaxies."""
