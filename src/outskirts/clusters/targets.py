@@ -24,7 +24,11 @@ _DEFINITIONS = ("200c", "200m", "500c")  # a list that gives several is taken at
 
 @dataclass(frozen=True)
 class Target:
-    """A centre in degrees, and NaN or a rough redshift, a mass in Msun and its error in dex."""
+    """A centre in degrees, and NaN or a rough redshift, a mass in Msun and its error in dex.
+
+    The finder's have the survey row of their ``central`` galaxy, and are read ``at_z``, since that
+    is the redshift of their own galaxies.
+    """
 
     name: str
     ra: float
@@ -33,6 +37,8 @@ class Target:
     mass: float = np.nan
     definition: str = "200c"
     mass_error: float = 0.0
+    central: int = -1
+    at_z: bool = False
 
     @property
     def mass_given(self) -> bool:

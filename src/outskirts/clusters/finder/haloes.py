@@ -1,6 +1,5 @@
 """Galaxies and haloes as the rows that `kernels` works on, and the rule by which haloes merge."""
 
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -25,34 +24,9 @@ from outskirts.survey.sky import comoving
 LARGEST = 1.45  # comoving Mpc: no galaxy stands for more than about 1e14 Msun
 _DISPERSION = 0.68  # over the circular velocity at R200m
 _M200C = 0.55  # over the mass that a count implies, as galaxies gather more than matter does
-
-
-@dataclass(frozen=True)
-class Rule:
-    """When a halo is only a part of a richer one.
-
-    Attributes
-    ----------
-    doubt : float
-        What is taken off its gain for each of its galaxies, as real haloes are not smooth.
-    nearest : float
-        The `separations` within which it always is.
-    gain, share : float
-        Out to a separation of 1, it needs this gain, and this much for each of the other's
-        galaxies, to stand alone.
-    taken : float
-        The contrast of other haloes above which none is looked for.
-    """
-
-    doubt: float
-    nearest: float
-    gain: float
-    share: float
-    taken: float
-
-
-STRICT = Rule(0.35, 0.6, 5.0, 0.1, 30.0)
-LENIENT = Rule(0.0, 0.2, 4.0, 0.02, 150.0)  # where there is other reason to expect two
+DOUBT = 0.35  # taken off a halo's gain for each of its galaxies, as real haloes are not smooth
+MIDDLE = 0.6  # a halo within this of a richer one's centre, in `separations`, is part of it
+_ALONE, _SHARE = 5.0, 0.1  # out to 1, so is one weaker than this plus this share of the other's count
 
 
 def as_rows(
@@ -100,8 +74,8 @@ def radius_of(log_m200c: np.ndarray, cosmology: Cosmology) -> np.ndarray:
     return cosmology.radius(10**log_m200c / _M200C, 0, "200m")
 
 
-def strength(haloes: np.ndarray, rule: Rule = STRICT) -> np.ndarray:
-    return haloes[:, GAIN] - rule.doubt * haloes[:, COUNT]
+def strength(haloes: np.ndarray) -> np.ndarray:
+    return haloes[:, GAIN] - DOUBT * haloes[:, COUNT]
 
 
 def richest_first(haloes: np.ndarray) -> np.ndarray:
@@ -123,18 +97,18 @@ def separations(haloes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...
     return halo[apart < 1], point[apart < 1], apart[apart < 1]
 
 
-def hosts(haloes: np.ndarray, rule: Rule = STRICT) -> np.ndarray:
+def hosts(haloes: np.ndarray) -> np.ndarray:
     """For each halo, the first before it of which it is a part; or else itself."""
     host, part, apart = separations(haloes, haloes)
-    weak = strength(haloes, rule)[part] < rule.gain + rule.share * haloes[host, COUNT]
-    merged = weak | (apart < rule.nearest)
+    weak = strength(haloes)[part] < _ALONE + _SHARE * haloes[host, COUNT]
+    merged = weak | (apart < MIDDLE)
     first = np.arange(len(haloes))
     np.minimum.at(first, part[merged], host[merged])
     return first
 
 
-def whole(haloes: np.ndarray, rule: Rule = STRICT) -> np.ndarray:
+def whole(haloes: np.ndarray) -> np.ndarray:
     """The haloes that hold galaxies and are no part of another, richest first."""
     haloes = haloes[haloes[:, COUNT] > 0]
     haloes = haloes[richest_first(haloes)]
-    return haloes[hosts(haloes, rule) == np.arange(len(haloes))]
+    return haloes[hosts(haloes) == np.arange(len(haloes))]

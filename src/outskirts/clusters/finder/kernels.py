@@ -23,6 +23,7 @@ WEAKEST = 2.0  # the gain below which a halo is given up
 
 _BACKGROUND = 7.0  # the contrast of the galaxies that lie about a typical halo
 _INFALL = 3.0  # and what a halo adds to that, falling to nothing at 2 R200m
+_TAKEN = 30.0  # a galaxy at this contrast starts no halo
 _BRIGHTER = 10.0  # the log odds, for each dex of brightness, that a galaxy is the central
 _ROUNDS = 20
 
@@ -137,11 +138,10 @@ def crowding(grid: Grid) -> np.ndarray:
 
 
 @compiled
-def settle(grid: Grid, haloes: np.ndarray, are_seeds: bool, doubt: float, taken: float) -> None:
+def settle(grid: Grid, haloes: np.ndarray, are_seeds: bool, doubt: float) -> None:
     """Grow each halo in turn beside the rest. One that is given up is left with a count of 0.
 
-    That happens if its gain, less ``doubt`` for each of its galaxies, is under `WEAKEST`, and to
-    a seed where the others have a contrast above ``taken``.
+    That happens if its gain, less ``doubt`` for each of its galaxies, is under `WEAKEST`.
     """
     galaxies = grid[0]
     rows, at = np.empty(len(galaxies), np.int64), np.empty((len(galaxies), 2))
@@ -152,7 +152,7 @@ def settle(grid: Grid, haloes: np.ndarray, are_seeds: bool, doubt: float, taken:
         halo = haloes[k]
         if not are_seeds:
             _add(grid, halo, -1.0, total, rows, at)
-        elif total[int(halo[CENTRAL])] > taken:
+        elif total[int(halo[CENTRAL])] > _TAKEN:
             halo[COUNT] = 0
             continue
         _grow(grid, halo, total, rows, at)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from outskirts.clusters.finder.haloes import LARGEST, STRICT, Rule, as_rows, whole
+from outskirts.clusters.finder.haloes import DOUBT, LARGEST, as_rows, whole
 from outskirts.clusters.finder.kernels import (
     BRIGHTNESS,
     CENTRAL,
@@ -39,7 +39,7 @@ def linkable(survey: Survey) -> np.ndarray:
 
 
 def link(
-    survey: Survey, rows: np.ndarray, size: np.ndarray, setup: Setup, rule: Rule = STRICT
+    survey: Survey, rows: np.ndarray, size: np.ndarray, setup: Setup
 ) -> np.ndarray:
     """The haloes among these rows of a survey, richest first, with the rows of their centrals.
 
@@ -64,8 +64,8 @@ def link(
 
     tiles = _tiles(vectors, border, np.arange(len(rows)), np.ones(len(rows), bool))
     tasks = (task(tile, own) for tile, own in tiles if own.any())
-    found = setup.executor.map(_link_tile, tasks, rule, threads=True)
-    return whole(np.vstack([np.zeros((0, CENTRAL + 1)), *found]), rule)
+    found = setup.executor.map(_link_tile, tasks, None, threads=True)
+    return whole(np.vstack([np.zeros((0, CENTRAL + 1)), *found]))
 
 
 def _tiles(
@@ -83,7 +83,7 @@ def _tiles(
     yield tile, own
 
 
-def _link_tile(task: tuple[np.ndarray, np.ndarray], rule: Rule) -> np.ndarray:
+def _link_tile(task: tuple[np.ndarray, np.ndarray], _: None) -> np.ndarray:
     """The haloes whose central galaxy is one of the tile's own."""
     galaxies, own = task
     axes = np.argsort(-np.ptp(galaxies[:, :SPEED], axis=0))  # X and Y must spread the galaxies
@@ -94,11 +94,11 @@ def _link_tile(task: tuple[np.ndarray, np.ndarray], rule: Rule) -> np.ndarray:
     seeds = seeds[np.argsort(-crowded[seeds], kind="stable")]
     haloes = grid[0][seeds]
     haloes[:, COUNT], haloes[:, CENTRAL] = SEED, seeds
-    settle(grid, haloes, True, rule.doubt, rule.taken)
+    settle(grid, haloes, True, DOUBT)
     haloes = haloes[haloes[:, COUNT] > 0]
     for _ in range(3):
-        settle(grid, haloes, False, rule.doubt, rule.taken)
-        haloes = whole(haloes, rule)
+        settle(grid, haloes, False, DOUBT)
+        haloes = whole(haloes)
     central = order[haloes[:, CENTRAL].astype(int)]
     haloes[:, CENTRAL], haloes[:, axes] = galaxies[central, CENTRAL], haloes[:, :SPEED].copy()
     return haloes[own[central]]

@@ -39,7 +39,7 @@ def look_around(
     listed = [fitted[i] for i in entries]
     given, own, centred = _as_haloes(listed, cosmology)
     region, size = _region(survey, own, cosmology)
-    haloes = link(survey, region, size, setup, rows.LENIENT)
+    haloes = link(survey, region, size, setup)
     at_given, at_own, at_centre = (_halo_at(haloes, points) for points in (given, own, centred))
     halo = np.select([at_given >= 0, at_own >= 0], [at_given, at_own], at_centre)
     stands = _standing(listed, given, halo, haloes)
@@ -71,7 +71,9 @@ def _as_haloes(listed: Sequence[Fitted], cosmology: Cosmology) -> list[np.ndarra
         east, north = np.array([one.fit.east, one.fit.north]) / distance(one.fit.z, cosmology)
         return displaced(one.target.ra, one.target.dec, east, north)
 
-    ra, dec, rough, z = np.transpose([(o.target.ra, o.target.dec, o.target.z, o.fit.z) for o in listed])
+    ra, dec, rough, z = np.transpose(
+        [(o.target.ra, o.target.dec, o.target.z, o.fit.z) for o in listed]
+    )
     moved_ra, moved_dec = np.transpose([centre(one) for one in listed])
     rough, radius, made = np.where(rough > 0, rough, z), _radii(listed, cosmology), []
     for place in ((ra, dec, rough), (ra, dec, z), (moved_ra, moved_dec, z)):
@@ -89,7 +91,9 @@ def _region(survey: Survey, own: np.ndarray, cosmology: Cosmology) -> tuple[np.n
     """
     (ra, dec, _), radius = rows.places(own), rows.radii(own)
     angle, sigma = radius / own[:, DISTANCE], radius * own[:, RATE]
-    seen = survey.footprint.coverage(ra[:, None], dec[:, None], angle[:, None] * _RINGS).mean(axis=1)
+    seen = survey.footprint.coverage(ra[:, None], dec[:, None], angle[:, None] * _RINGS).mean(
+        axis=1
+    )
     depth = (2 * sigma + _SPEED + _DEPTH)[:, None] * [-1, 1]
     z_range = np.expm1((own[:, SPEED, None] + depth) / LIGHT)
     size, richest = np.zeros(len(survey.z), np.float32), np.zeros(len(survey.z), np.float32)
@@ -109,7 +113,7 @@ def _region(survey: Survey, own: np.ndarray, cosmology: Cosmology) -> tuple[np.n
 def _halo_at(haloes: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The halo in whose middle each point lies deepest, or -1."""
     halo, point, apart = rows.separations(haloes, points)
-    order = np.argsort(apart, kind="stable")[: np.sum(apart < rows.STRICT.nearest)]
+    order = np.argsort(apart, kind="stable")[: np.sum(apart < rows.MIDDLE)]
     inside, first = np.unique(point[order], return_index=True)
     deepest = np.full(len(points), -1)
     deepest[inside] = halo[order[first]]
@@ -152,14 +156,15 @@ def _neighbours(
     alone[order] = rows.hosts(everyone[order]) == np.arange(len(order))
     wanted = alone[len(own) :] & (rows.strength(others) > _STRENGTH)
 
-    host, part, apart = rows.separations(own, others)
+    host, part, _ = rows.separations(own, others)
     second = blended[host] & (others[part, COUNT] > _PART * own[host, COUNT])
     wanted[part[second]] = True
-    wanted[part[apart < rows.LENIENT.nearest]] = False
 
     fields, radius = own.copy(), rows.radii(own)
     fields[:, DISTANCE] /= _REACH
     fields[:, RATE] = 1e3  # so that only the distance on the sky counts
     host, part, _ = rows.separations(fields, others)
-    slow = np.abs(own[host, SPEED] - others[part, SPEED]) < (2 * radius * own[:, RATE])[host] + _SPEED
+    slow = (
+        np.abs(own[host, SPEED] - others[part, SPEED]) < (2 * radius * own[:, RATE])[host] + _SPEED
+    )
     return others[wanted & np.isin(np.arange(len(others)), part[slow])]
