@@ -26,7 +26,10 @@ _DISPERSION = 0.68  # over the circular velocity at R200m
 _M200C = 0.55  # over the mass that a count implies, as galaxies gather more than matter does
 DOUBT = 0.35  # taken off a halo's gain for each of its galaxies, as real haloes are not smooth
 MIDDLE = 0.6  # a halo within this of a richer one's centre, in `separations`, is part of it
-_ALONE, _SHARE = 5.0, 0.1  # out to 1, so is one weaker than this plus this share of the other's count
+_ALONE, _SHARE = (
+    5.0,
+    0.1,
+)  # out to 1, so is one weaker than this plus this share of the other's count
 
 
 def as_rows(

@@ -38,9 +38,7 @@ def linkable(survey: Survey) -> np.ndarray:
     return survey.used & (survey.z > REDSHIFTS[0]) & (survey.z < REDSHIFTS[1])
 
 
-def link(
-    survey: Survey, rows: np.ndarray, size: np.ndarray, setup: Setup
-) -> np.ndarray:
+def link(survey: Survey, rows: np.ndarray, size: np.ndarray, setup: Setup) -> np.ndarray:
     """The haloes among these rows of a survey, richest first, with the rows of their centrals.
 
     ``size`` is, at each of these galaxies, the comoving R200m of a halo of one.

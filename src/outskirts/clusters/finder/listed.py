@@ -20,6 +20,7 @@ _REACH, _MARGIN = 5.0, 1.0  # R200m: where a neighbour may lie, and its galaxies
 _SPEED, _DEPTH = 1000.0, 1500.0  # km/s: the same, beyond twice the cluster's dispersion
 _FEWEST, _STRENGTH, _LIGHTEST = 5.0, 8.0, 12.8  # a neighbour's count, strength and log M200c
 _PART = 0.2  # the second part of a blend has this share of the first's galaxies
+_SLACK = 1.15  # on the sizes that a fit implies: too small a one would break haloes up
 _SAME = 0.1  # the separation within which two entries are one object, with or without a halo
 _RINGS = np.array([0.15, 0.3, 0.5, 0.8])  # R200m: their mean coverage is that of a halo's galaxies
 
@@ -102,7 +103,7 @@ def _region(survey: Survey, own: np.ndarray, cosmology: Cosmology) -> tuple[np.n
         slow = np.abs(LIGHT * np.log1p(cone.z) - own[k, SPEED]) < SIGMAS * sigma[k]
         count = max(np.sum(slow & (np.hypot(cone.east, cone.north) < angle[k])), 1)
         poorer = cone.rows[richest[cone.rows] < count]
-        size[poorer], richest[poorer] = radius[k] / np.cbrt(count / max(seen[k], 0.1)), count
+        size[poorer], richest[poorer] = _SLACK * radius[k] / np.cbrt(count / max(seen[k], 0.1)), count
     region = np.flatnonzero((size > 0) & linkable(survey))
     if survey.why_uneven:
         return region, size[region]
