@@ -1,6 +1,13 @@
 """What the tests and the docstrings' examples share."""
 
+from importlib.util import find_spec
+
 import pytest
+
+if find_spec("torch") is None:  # an extra; looking for examples in these would import it
+    collect_ignore = [
+        f"src/outskirts/field_network/training/{name}.py" for name in ("model", "loss", "descent")
+    ]
 
 
 @pytest.fixture(scope="session", autouse=True)
