@@ -4,6 +4,7 @@ Run as ``python -m validation.network_surveys DATA``. With ``--held-out`` it sco
 slab of a training box instead, which is where changes to the training are to be judged.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.placement import place_fields
 from outskirts.field_network.star_forming import UNLIKELY
 from outskirts.survey.sky import Cone, moved
-from training.field_network.boxes import FIELD_GALAXY, ORBITING, POSITION, Box
+from training.field_network.boxes import CENTRAL, FIELD_GALAXY, ORBITING, POSITION, Box
 from training.field_network.scenes import HELD_OUT, SPEED, WIDE, Scene, deepened
 from training.field_network.surveys import MockSurvey
 from validation import network_fields as fields
@@ -49,13 +50,23 @@ class Trial:
 
 
 def observe(
-    scene: Scene, survey: MockSurvey, rng: np.random.Generator, depth: float = 1, **given: object
-) -> Trial:
-    scene, galaxies = survey.observe(deepened(scene, int(np.ceil(depth)), rng), min(depth, 1), rng)
-    z, young = fields.redshift(scene), 1 if survey.star_forming_told else UNLIKELY
-    cone = fields.cone(galaxies, z, survey.edges if survey.edges_told else NO_LIMITS)
-    query = Query(cone, moved(z, rng.normal(0, 300)), star_forming=young, **given)
-    return Trial(scene, cone, fit_fields(FieldNetwork.load(), [query], COSMOLOGY)[0])
+    scenes: Sequence[Scene],
+    survey: MockSurvey,
+    rng: np.random.Generator,
+    depth: float = 1,
+    listed: Sequence[Neighbour] = (),
+) -> list[Trial]:
+    """``listed`` has a neighbour for each scene, or none."""
+    seen, queries, young = [], [], 1 if survey.star_forming_told else UNLIKELY
+    for k, whole in enumerate(scenes):
+        deep, z = deepened(whole, int(np.ceil(depth)), rng), fields.redshift(whole)
+        scene, galaxies = survey.observe(deep, min(depth, 1), rng)
+        cone = fields.cone(galaxies, z, survey.edges if survey.edges_told else NO_LIMITS)
+        rough = moved(z, rng.normal(0, 300))
+        seen.append((scene, cone))
+        queries.append(Query(cone, rough, neighbours=listed[k : k + 1], star_forming=young))
+    fits = fit_fields(FieldNetwork.load(), queries, COSMOLOGY)
+    return [Trial(*one, fit) for one, fit in zip(seen, fits, strict=True)]
 
 
 def errors(trials: list[Trial]) -> Errors:
@@ -84,15 +95,15 @@ def never_silently_wrong(checks: Checks, name: str, trials: list[Trial], flag: s
 
 def kinds(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
     for name, survey in SURVEYS.items():
-        trials = [observe(scene, survey, rng) for scene in scenes]
+        trials = observe(scenes, survey, rng)
         calibration(checks, name, trials)
         for flag in "at_edge", "star_forming":
             if (share := flagged(trials, flag).mean()) >= 0.1:
                 checks.require(f"  wrongly {flag}", f"{share:.0%}", False)
     for name, depth in ("a third as deep", 1 / 3), ("five times as deep", 5):
-        calibration(checks, name, [observe(scene, MockSurvey(), rng, depth) for scene in scenes])
+        calibration(checks, name, observe(scenes, MockSurvey(), rng, depth))
     for log_mass in 13.2, 15.5:
-        trials = [observe(fields.stretched(s, log_mass), MockSurvey(), rng) for s in scenes]
+        trials = observe([fields.stretched(s, log_mass) for s in scenes], MockSurvey(), rng)
         calibration(checks, f"rescaled to log M200c = {log_mass}", trials)
 
 
@@ -101,7 +112,7 @@ def cuts(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
     for told, word in (True, "told"), (False, "not told"):
         for speed in 0, 300, 1500:
             survey = MockSurvey(edges=(-np.inf, speed), edges_told=told)
-            trials, name = [observe(s, survey, rng) for s in scenes], f"cut at +{speed}, {word}"
+            trials, name = observe(scenes, survey, rng), f"cut at +{speed}, {word}"
             never_silently_wrong(checks, name, trials, "at_edge")
             if told:
                 held = errors(trials).held
@@ -109,13 +120,13 @@ def cuts(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
         for kind, fading in STAR_FORMING.items():
             survey = MockSurvey(fading=fading, star_forming=True, star_forming_told=told)
             for depth in 1, 3:
-                trials = [observe(scene, survey, rng, depth) for scene in scenes]
+                trials = observe(scenes, survey, rng, depth)
                 name = f"{kind} at depth {depth}, {word}"
                 never_silently_wrong(checks, name, trials, "star_forming")
 
 
 def off_centre(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
-    trials = [observe(scene, MockSurvey(centre=1 + 0j), rng) for scene in scenes]
+    trials = observe(scenes, MockSurvey(centre=1 + 0j), rng)
     calibration(checks, "centre off by R200c", trials, "off_centre")
     trials = [trial for trial in trials if trial.fit.found]
     cores = [np.flatnonzero(np.abs(t.scene.sky) < 0.3 * t.scene.r200m) for t in trials]
@@ -132,7 +143,7 @@ def blends(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> Non
     by_mass = sorted(scenes, key=lambda scene: scene.log_mass)
     pairs = list(zip(by_mass[3:], by_mass, strict=False))  # of nearly equal mass, but not the same
     for velocity, least in (1500, 0.55), (3000, 0.9):
-        trials = [observe(fields.joined(a, b, 0.2, velocity), MockSurvey(), rng) for a, b in pairs]
+        trials = observe([fields.joined(a, b, 0.2, velocity) for a, b in pairs], MockSurvey(), rng)
         met = flagged(trials, "second_peak").mean() > least
         checks.require(
             f"an equal cluster {velocity} km/s behind", summary(trials, "second_peak"), met
@@ -144,31 +155,34 @@ def neighbours(checks: Checks, scenes: list[Scene], rng: np.random.Generator) ->
     heavy = by_mass[: -(len(scenes) // 6) : -1]
     light = by_mass[: -len(heavy)]
 
-    def beside(scene: Scene, own: float, its: float) -> Trial:
-        """A heavy listed cluster lies this many of the scene's R200c away, and of its own."""
-        other, z = heavy[rng.integers(len(heavy))], fields.redshift(scene)
-        apart = float(own * r200c(scene.log_mass) + its * r200c(other.log_mass))
-        listed = Neighbour(apart * fields.radians(z), 0, moved(z, 200), fields.true_mass(other))
-        both = fields.joined(scene, other, apart, 200)
-        return observe(both, MockSurvey(), rng, neighbours=[listed])
+    def beside(some: list[Scene], own: float, its: float) -> list[Trial]:
+        """A heavy listed cluster lies this many of each scene's R200c away, and of its own."""
+        both, listed, z = [], [], fields.redshift(some[0])
+        for scene in some:
+            other = heavy[rng.integers(len(heavy))]
+            apart = float(own * r200c(scene.log_mass) + its * r200c(other.log_mass))
+            place = apart * fields.radians(z), 0, moved(z, 200)
+            listed.append(Neighbour(*place, fields.true_mass(other)))
+            both.append(fields.joined(scene, other, apart, 200))
+        return observe(both, MockSurvey(), rng, listed=listed)
 
-    calibration(checks, "beside a heavy listed cluster", [beside(s, 0.8, 0.8) for s in scenes])
-    calibration(checks, "inside one, at 0.8 R200c", [beside(s, 0, 0.8) for s in light])
-    trials = [beside(scene, 0, 0.5) for scene in light]
+    calibration(checks, "beside a heavy listed cluster", beside(scenes, 0.8, 0.8))
+    calibration(checks, "inside one, at 0.8 R200c", beside(light, 0, 0.8))
+    trials = beside(light, 0, 0.5)
     checks.require("inside one, at 0.5 R200c", summary(trials), abs(errors(trials).median) < 0.25)
 
 
 def empty_fields(checks: Checks, box: Box, scene: Scene, rng: np.random.Generator) -> None:
     for name in "random sightlines", "uniform fields":
-        trials = []
+        empty = []
         for _ in range(2000 if name == "random sightlines" else 400):
             table = box.sightline(THREE_MPC_H, rng)
-            table = table[table[:, fields.CENTRAL] == 0]
+            table = table[table[:, CENTRAL] == 0]
             if name == "uniform fields":
                 table = np.tile(FIELD_GALAXY, (int(10 ** rng.uniform(1.3, 3)), 1))
                 table[:, POSITION] = rng.uniform(-1, 1, (len(table), 3)) * [5, 5, SPEED / HUBBLE]
-            trials.append(observe(replace(scene, table=table), MockSurvey(), rng))
-        share = flagged(trials, "no_cluster").mean()
+            empty.append(replace(scene, table=table))
+        share = flagged(observe(empty, MockSurvey(), rng), "no_cluster").mean()
         checks.require(f"no_cluster for {name}", f"{share:.1%}", share >= 0.945)
 
 
