@@ -15,7 +15,7 @@ from tests.stored.record import drawn, public
 STORED = Path(__file__).parent / "stored" / "1"
 KINDS = ["boundary", "study", "compare", "project", "train", "evaluate", "members"]
 # Figures that have since been designed anew, as (kind, name). They must still draw data.
-REDRAWN = {("compare", "radius_mass")} | {
+REDRAWN = {("compare", "radius_mass"), ("study", "convergence")} | {
     ("members", name) for name in ("phase_space", "sky", "mass")
 }
 

@@ -10,7 +10,7 @@ import outskirts
 from outskirts import InputError, Labels, find_boundary
 from outskirts.boundary.by_column.parts import nfw_concentration
 from outskirts.boundary.compare import Compared, compare_radii
-from outskirts.boundary.network import transfer
+from outskirts.boundary.network import fitting, transfer
 from outskirts.boundary.radii import MassBin
 from outskirts.io import store
 from tests.boundary.drawn import line, points
@@ -87,6 +87,46 @@ def test_features_that_know_nothing_give_no_radius():
     assert "power_law" not in noise.page().charts
 
 
+def test_a_useless_feature_has_no_importance_and_does_not_move_r0(monkeypatch):
+    monkeypatch.setattr(fitting, "updates_per_epoch", lambda *_: 450)  # one split, but converged
+    both = run(features="colour,noise", drop_features=True, recipe="paper")
+    colour, noise = both.to_table("importance")
+    for name in ("importance", "without"):
+        assert colour[name] > 5 * colour[f"{name}_error"]
+        assert noise[name] < 2 * noise[f"{name}_error"] < 0.1
+    rows = both.to_table("without")
+    alone, shifted = rows[rows["feature"] == "noise"][:2], both.to_table("bins")[:2]
+    np.testing.assert_array_equal(alone["r0"], run(recipe="paper").to_table("bins")["r0"][:2])
+    np.testing.assert_allclose(alone["r0_shift"], alone["r0"] - shifted["r0"])
+    assert np.all(np.abs(alone["r0_shift"]) < 3 * alone["r0_shift_error"])
+    assert np.isnan(rows["r0_shift"][rows["feature"] == "colour"]).all()
+    assert "most on colour, and not measurably on noise" in both._repr_html_()
+    drawn = both.plot("importance").axes[0].containers[0][0].get_xdata()
+    np.testing.assert_allclose(drawn.astype(float), [colour["importance"], noise["importance"]])
+
+
+def test_chi_squared_is_reduced_by_the_degrees_of_freedom(result):
+    fit = run(model=result, mass_bins=[13, 13.25, 13.5, 13.75, 14]).summary()["power_law"]
+    assert (fit["reduced_chi2"], fit["fixed_reduced_chi2"]) == (
+        fit["chi2"] / 2,
+        fit["fixed_chi2"] / 3,
+    )
+    assert result.summary()["power_law"]["reduced_chi2"] is None  # two bins
+
+
+def test_marks_are_drawn_beside_a_run(result, tmp_path, cli):
+    store.write(tmp_path / "result.h5", "boundary", result)
+    marks = "--mark", "shock=2.2+-0.3", "--mark", "R_sp = 1.1"
+    assert cli("compare", tmp_path, *marks, "--out", tmp_path / "marked")[0] == 0
+    marked = outskirts.load_result(tmp_path / "marked")
+    assert marked.summary()["marks"][0] == {"name": "shock", "radius": 2.2, "error": 0.3}
+    assert set(line(marked.plot("radius_mass").axes[0], "shock")[1]) == {2.2}
+    assert set(line(marked.plot("profiles").axes[0], "R_sp")[0]) == {1.1}
+    for bad in ("2.2", "shock=far", "shock=2200", "shock=2+--1", "shock=nan"):
+        status, printed = cli("compare", tmp_path, "--mark", bad, "--out", tmp_path / "bad")
+        assert (status > 0, "--mark" in printed) == (True, True), bad
+
+
 def test_the_figures_draw_the_tables(result):
     rows, fit = result.to_table("bins")[:2], result.summary()["power_law"]
     axes = result.plot("radius_mass").axes[0]
@@ -109,7 +149,7 @@ def test_r0_is_stated_with_its_labels_and_range(result):
     assert row["r0_low"] < row["r0"] < row["r0_high"]
     assert row["labels"] == "0.45/5 R200m"
     assert row["labels"] in headline
-    assert f"({row['r0_low']:.2f} to {row['r0_high']:.2f})" in headline
+    assert f"{row['r0_low']:.2f} to {row['r0_high']:.2f}" in headline
 
 
 @pytest.mark.parametrize("offset", [0.0, -1.0])

@@ -15,6 +15,7 @@ from outskirts import InputError, run_study
 from outskirts.boundary.features import SETS
 from outskirts.boundary.network import fitting
 from outskirts.boundary.study import grid as study
+from outskirts.boundary.study.sets import name_sets
 from outskirts.io import store
 from outskirts.io.checkpoints import Checkpoints
 from tests.boundary.drawn import line, points
@@ -85,6 +86,8 @@ def test_a_study_draws_every_figure_of_the_paper_from_its_tables(universe, monke
     series = models[models["inner"] == 0.5].group_by("outer")
     drawn = line(result.plot("convergence").axes[0], "13–13.5")
     np.testing.assert_allclose(drawn, [series["outer"], series["r0"]])
+    band = result.plot("convergence").axes[0].collections[0].get_paths()[0].vertices[:, 1]
+    assert set(band) == {*series["r0_p16"], *series["r0_p84"]}
     drawn = line(result.plot("slope_threshold").axes[0], "gas")
     np.testing.assert_allclose(drawn, [series["outer"], series["slope"]])
     for axes, radius in zip(result.plot("inner_threshold").axes, ("r0", "r_reach"), strict=False):
@@ -100,7 +103,7 @@ def test_folds_match_a_boundary_run_and_gaps_are_explained():
     box, grid = describe(*planted_tables()), {"radii": ["r200m"], "thresholds": [2.0, 50.0]}
     result = run_study(box, features=["colour", "gas"], inner_thresholds=[], **grid)
     alone = outskirts.find_boundary(box, features="colour", repeats=2)
-    assert result.summary()["fiducial"][0]["bins"] == alone.summary()["bins"]
+    np.testing.assert_equal(result.outcomes[0].numbers(), alone.analysis.numbers())
     reasons = " ".join(result.left_out)
     assert all(text in reasons for text in ("lacks gas_metallicity", "no merger trees", "Too few"))
     for name, label in {"profiles": "13–13.5", "power_law": "Free"}.items():
@@ -109,6 +112,33 @@ def test_folds_match_a_boundary_run_and_gaps_are_explained():
         cells = [cell for b in section.blocks for row in getattr(b, "rows", []) for cell in row]
         text = " ".join(getattr(block, "caption", block) for block in section.blocks)
         assert "–" not in cells or "dash" in text.lower(), section.title
+
+
+def test_own_sets_give_the_ratios_and_a_masked_set_is_left_out(monkeypatch):
+    monkeypatch.setattr(fitting, "updates_per_epoch", lambda *_: 100)
+    galaxies, haloes = planted_tables(1.0)
+    galaxies["late"] = planted_tables(2.0)[0]["g"]
+    galaxies["masked"] = np.where(galaxies["noise"] > 0, 1.0, np.nan)
+    sets = {"stellar": "colour", "gas": ["late"], "mine": "late", "dynamical": "colour,masked"}
+    narrow = {"radii": ["rsp"], "thresholds": [5], "inner_thresholds": [], "recipe": "paper"}
+    result = run_study(describe(galaxies, haloes), features=sets, mass_bins=[13, 14], **narrow)
+    ratios = result.to_table("ratios")
+    assert list(ratios["ratio"]) == ["gas / stellar", "mine / stellar"]
+    assert ratios["value"][0] == ratios["value"][1] > 1.2
+    assert result.summary()["n_galaxies"] == len(galaxies)
+    assert (
+        "for want of masked. To use the rest, give `features='dynamical=colour'`"
+        in result.left_out[0]
+    )
+
+
+def test_a_set_that_the_user_names_also_stands_in_with_ssfr():
+    sets, own = name_sets(["gas+ssfr", "gas = gas_fraction", "colour,spin"])
+    assert own == {"gas+ssfr": ("gas_fraction", "ssfr"), "gas": ("gas_fraction",)}
+    assert sets["colour,spin"] == ("colour", "spin")
+    for bad in (["=colour"], ["a=b=c"], ["a=colour", "a=spin"], ["a="]):
+        with pytest.raises(InputError):
+            name_sets(bad)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

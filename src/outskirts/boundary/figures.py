@@ -1,5 +1,7 @@
 """The figures of a `boundary` run."""
 
+from collections.abc import Sequence
+
 import matplotlib
 import numpy as np
 from matplotlib.cm import ScalarMappable
@@ -8,11 +10,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from outskirts.boundary import plots, published
+from outskirts.boundary.network.ensemble import networks
 from outskirts.boundary.network.training import Training
 from outskirts.boundary.radii import PIVOT
 from outskirts.boundary.radius import overview
 from outskirts.boundary.radius.analysis import Analysis
 from outskirts.boundary.radius.layout import LOG_EDGES
+from outskirts.boundary.splashback import DensityFit
+from outskirts.report.page import with_error
 from outskirts.report.panels import legend_below, wrapped
 from outskirts.report.style import COLOURS, GREY, literal, panels
 from outskirts.simulations.simulation import Simulation
@@ -52,7 +57,9 @@ def profiles(analysis: Analysis) -> Figure:
     return figure
 
 
-def radius_against_mass(analysis: Analysis, simulation: Simulation) -> Figure:
+def radius_against_mass(
+    analysis: Analysis, simulation: Simulation, splashback: Sequence[DensityFit]
+) -> Figure:
     figure, (axes,) = grid = panels(height=3.8)
     bins = analysis.bins
     plots.draw_models(axes, bins, simulation)
@@ -60,6 +67,10 @@ def radius_against_mass(analysis: Analysis, simulation: Simulation) -> Figure:
     plots.draw_radii(axes, bins, 1, 0.04, "r0_stacked", ls="none", label="$r_0$, stacked")
     if np.isfinite(plots.column(bins, "r_reach")).any():
         plots.draw_radii(axes, bins, 2, -0.04, "r_reach", label=r"$r_\mathrm{reach}$")
+    if any(fit.radius > 0 for fit in splashback):
+        mass, line = plots.column(bins, "median_log_mass") + 0.08, plots.series_style(3)
+        radius, error = np.transpose([(fit.radius, fit.radius_error) for fit in splashback])
+        axes.errorbar(mass, radius, error, capsize=1.5, label="Splashback, measured", **line)
     axes.set(ylabel=plots.RADIUS, ylim=(0, None))
     legend_below(*grid)
     return figure
@@ -71,12 +82,14 @@ def power_law(analysis: Analysis) -> Figure:
     mass = plots.column(bins, "median_log_mass")
     used = mass[np.isfinite(plots.column(bins, "r0"))]
     x = np.array([used.min() - 0.2, used.max() + 0.2])
-    free = rf"Free: slope {fit.slope:.2f} $\pm$ {fit.slope_error:.2f}, $\chi^2$ = {fit.chi2:.1f}"
-    axes.plot(x, fit.amplitude * 10 ** (fit.slope * (x - PIVOT)), color=COLOURS[2], label=free)
-    fixed = fit.fixed_amplitude * 10 ** (published.SLOPE * (x - PIVOT))
-    axes.plot(
-        x, fixed, "--", color=COLOURS[1], label=rf"Slope 0.1: $\chi^2$ = {fit.fixed_chi2:.1f}"
+    names = f"Free: slope {with_error(fit.slope, fit.slope_error)}", f"Slope {published.SLOPE}"
+    free, fixed = (
+        name + (rf", $\chi^2/\nu$ = {chi2:.2f}" if np.isfinite(chi2) else "")
+        for name, chi2 in zip(names, fit.reduced_chi2.values(), strict=True)
     )
+    axes.plot(x, fit.amplitude * 10 ** (fit.slope * (x - PIVOT)), color=COLOURS[2], label=free)
+    y = fit.fixed_amplitude * 10 ** (published.SLOPE * (x - PIVOT))
+    axes.plot(x, y, "--", color=COLOURS[1], label=fixed)
     axes.plot(mass, null.r0, "x", color=GREY, label="Shuffled logits")
     plots.draw_radii(axes, bins, 0, ls="none", label="Measured")
     axes.set(yscale="log", ylabel=plots.R0)
@@ -131,7 +144,7 @@ def properties(analysis: Analysis) -> Figure:
 
 def training_curves(training: Training) -> Figure:
     figure, (axes,) = panels()
-    for network in (member.network for member in training.members):
+    for network in networks(training.members):
         epochs, best = (
             np.arange(1, len(network.validation_loss) + 1),
             network.validation_loss.argmin(),

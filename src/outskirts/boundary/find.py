@@ -1,30 +1,34 @@
 """The transition radius of one catalogue."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from outskirts.boundary.by_column.parts import bare, divide, measure_parts
 from outskirts.boundary.by_orbit.classes import orbit_classes
 from outskirts.boundary.by_orbit.separation import split_by_orbit
+from outskirts.boundary.density import measure_splashback
 from outskirts.boundary.features import expand
-from outskirts.boundary.labels import Labels, assign
+from outskirts.boundary.importance import weigh_features
+from outskirts.boundary.labels import UNLABELLED, Labels, assign
 from outskirts.boundary.network import ensemble, transfer
 from outskirts.boundary.network.fitting import Recipe, recipe_cautions
 from outskirts.boundary.network.training import train
 from outskirts.boundary.radius.analysis import analyse
-from outskirts.boundary.radius.layout import MASS_BINS, Layout, mass_edges
+from outskirts.boundary.radius.layout import MASS_BINS, mass_edges
 from outskirts.boundary.result import BoundaryResult
-from outskirts.boundary.sample import Data, Sample, lay_out, match
+from outskirts.boundary.sample import Data, lay_out, match
 from outskirts.core.errors import check_seed, require
 from outskirts.core.progress import log
 from outskirts.io.folder import PathLike
-from outskirts.report.page import with_error
 from outskirts.report.result import provenance
+from outskirts.report.warn import warns
 from outskirts.simulations.selection import Selection
 from outskirts.simulations.source import CatalogueSource, Source, locate
 
 
+@warns
 def find_boundary(
     catalogue: CatalogueSource,
     *,
@@ -40,6 +44,7 @@ def find_boundary(
     bin_by: str | None = None,
     bin_edges: Sequence[float] | None = None,
     by_orbit: bool = False,
+    drop_features: bool = False,
     trees: PathLike | None = None,
     seed: int = 0,
     jobs: int | None = None,
@@ -57,7 +62,8 @@ def find_boundary(
         Sets, features or columns of your own. By default ``"primary"``, or the model's.
     labels : str or Labels
         ``"distance"``, ``"history"``, ``"column:NAME"``, or `Labels` with other thresholds.
-        By default ``"distance"``, or the model's.
+        By default ``"distance"``, or the model's. ``"mixture"`` uses no labels, but finds two
+        populations in the features alone.
     selection : Selection, optional
         The mass cuts. By default the paper's.
     mass_bins : list of float
@@ -79,6 +85,9 @@ def find_boundary(
         The edges of those bins. By default they hold a third each.
     by_orbit : bool
         Also measure orbiting and infalling galaxies apart.
+    drop_features : bool
+        Also train again without each feature in turn, to see how r0 moves. Each takes as long as
+        the run itself.
     trees : path, optional
         The folder of the SubLink trees, if it is not in the run's ``postprocessing``.
     seed, jobs : int
@@ -113,6 +122,14 @@ def find_boundary(
         Labels(labels) if isinstance(labels, str) else labels or _default_labels(earlier, source)
     )
     require(labels.column not in names, f"{labels.column} cannot be both a feature and the label.")
+    require(
+        not earlier or labels.scheme != "mixture" or earlier.populations,
+        "That run has networks, not a mixture. To fit one, leave out `model`.",
+    )
+    require(
+        not drop_features or (len(names) > 1 and not earlier),
+        "`drop_features` trains anew without each feature. It needs two or more, and no `model`.",
+    )
     extra = [bare(bin_by)] if bin_by else []
     opened = source.read(selection, [*names, *filter(None, [labels.column]), *extra], extra)
     if labels.column and labels.column not in opened.galaxies and not chosen:
@@ -124,7 +141,8 @@ def find_boundary(
     division = divide(sample, bin_by, bin_edges) if bin_by else None
     orbits = orbit_classes(source, sample, selection) if by_orbit else None
 
-    training = earlier.training if earlier else train(sample, labels, recipe, repeats, seed, jobs)
+    fit = partial(train, labels=labels, recipe=recipe, repeats=repeats, seed=seed, jobs=jobs)
+    training = earlier.training if earlier else fit(sample)
     known = training.recognise(sample.catalogue)[sample.cluster]
     logits, held_out = ensemble.predict(training.members, sample.features, known)
     log.info("Measuring radii and their errors")
@@ -132,10 +150,16 @@ def find_boundary(
     veto = None
     cautions += orbits.cautions if orbits else ()
     if not training.knows(sample.features):
-        veto, caution = _check_transfer(sample, layout, logits, classes, fixed_zero)
+        veto, caution = transfer.check(
+            logits.mean(axis=0), classes, sample.cluster, layout.bins.all_counts, fixed_zero
+        )
         cautions += filter(None, [caution, *training.mismatches(sample.features)])
+    if populations := training.populations(sample, logits):
+        veto = populations.reason or veto
     analysis = analyse(sample, layout, classes, logits, held_out, seed, veto)
     veto = veto or analysis.scores.veto
+    scored, retrain = np.where(held_out, classes, UNLABELLED), fit if drop_features else None
+    importance = weigh_features(sample, layout, training, scored, logits, analysis, retrain, seed)
     settings = {
         "features": names,
         "labels": labels,
@@ -147,6 +171,7 @@ def find_boundary(
         "fixed_zero": fixed_zero,
         "by_orbit": by_orbit,
         "bin_by": bin_by,
+        "drop_features": drop_features,
     }
     return BoundaryResult(
         provenance=provenance(
@@ -159,6 +184,9 @@ def find_boundary(
         analysis=analysis,
         by_orbit=split_by_orbit(sample, layout, logits, analysis, orbits, seed) if orbits else None,
         by_column=measure_parts(sample, layout, logits, division, veto, seed) if division else None,
+        populations=populations,
+        importance=importance,
+        splashback=measure_splashback(sample, layout.bins, seed),
     )
 
 
@@ -166,20 +194,3 @@ def _default_labels(earlier: BoundaryResult | None, source: Source) -> Labels:
     """The saved networks' own, unless those need what this catalogue may lack."""
     theirs = earlier.training.labels if earlier else Labels()
     return Labels() if theirs.scheme == "history" and source.why_no_trees() else theirs
-
-
-def _check_transfer(
-    sample: Sample, layout: Layout, logits: np.ndarray, classes: np.ndarray, fixed_zero: bool
-) -> tuple[str | None, str]:
-    """For galaxies new to the networks: any reason to give no radius, and a caution."""
-    offset = transfer.zero_offset(
-        logits.mean(axis=0), classes, sample.cluster, layout.bins.all_counts
-    )
-    veto = transfer.verdict(*offset)
-    size = f"off by {with_error(-offset[0], offset[1])} on this catalogue's labels"
-    if veto and fixed_zero:
-        return None, (
-            f"The saved networks' logit is {size}. The radii say where galaxies look cluster-like "
-            "by the other run's standard, and are not those that training here would give."
-        )
-    return veto, "" if veto else f"The networks come from another run; their logit is {size}."

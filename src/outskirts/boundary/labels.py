@@ -24,7 +24,8 @@ class Labels:
     Parameters
     ----------
     scheme
-        ``"distance"``, ``"history"`` or ``"column:NAME"``.
+        ``"distance"``, ``"history"`` or ``"column:NAME"``; or ``"mixture"``, for no labels but two
+        populations in the features alone.
     radius, inner, outer
         By distance, a galaxy is cluster inside ``inner`` and field outside ``outer``, in units of
         its nearest cluster's ``"rsp"``, ``"r200m"`` or ``"r200c"``.
@@ -59,8 +60,8 @@ class Labels:
             f"`min_snapshots` must be 1 to {MAX_HOST_SNAPSHOTS}, not {self.min_snapshots}.",
         )
         require(
-            self.scheme in ("distance", "history") or self.column,
-            f"Unknown labels {self.scheme!r}. Choose distance, history or column:NAME.",
+            self.scheme in ("distance", "history", "mixture") or self.column,
+            f"Unknown labels {self.scheme!r}. Choose distance, history, mixture or column:NAME.",
         )
         require(
             self.radius in RADIUS_NAMES,
@@ -84,6 +85,8 @@ class Labels:
         if self.scheme == "history":
             time = f"for {self.min_snapshots} snapshots" if self.min_snapshots > 1 else "ever"
             return f"history ({time} in a host above {self.host_mass:.3g} Msun)"
+        if self.scheme == "mixture":
+            return "mixture"
         if self.column:
             return f"the column {self.column}"
         model = f" ({self.splashback})" if self.radius == "rsp" else ""
@@ -94,6 +97,8 @@ def assign(labels: Labels, sample: Sample) -> np.ndarray:
     """`CLUSTER`, `FIELD` or `UNLABELLED` for each galaxy."""
     if labels.column:
         return _from_column(labels.column, sample)
+    if labels.scheme == "mixture":
+        return np.full(len(sample.radius), UNLABELLED, np.int8)
     if labels.scheme == "history":
         snapshots = sample.catalogue.galaxies[HOST_SNAPSHOTS]
         return _encode(snapshots >= labels.min_snapshots, snapshots == 0)

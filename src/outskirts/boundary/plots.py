@@ -27,9 +27,24 @@ SCATTER = ("r0_p16", "r0_p84")
 RADII_HEADER = ("log M200m", "Clusters", "r0", "r0_low to r0_high", "r_reach")
 RADII_CAPTION = (
     "Radii are in R200m, masses in Msun, and errors 68%. At r0 half of the galaxies are "
-    "cluster-like. r0_low and r0_high are the radii at logit -1 and +1; other labels move r0 by "
-    "about as much. At r_reach the galaxies' difference from the field has fallen to a half."
+    "cluster-like. r0_low and r0_high are the radii if the odds must be e to 1 for the cluster or "
+    "for the field (logit -1 and +1); other labels move r0 by about as much. At r_reach the "
+    "galaxies' difference from the field has fallen to a half."
 )
+_TERMS = {
+    "R200m, M200m": "A cluster's radius and mass at 200 times the mean density",
+    "R_sp": "The splashback radius, at which infalling matter first turns back",
+    "Feature": "A property of a galaxy, such as its colour; never its position",
+    "Labels": "Which galaxies serve as examples. With 0.5/5 R_sp, those inside 0.5 R_sp are the "
+    "cluster's, and those outside 5 the field's",
+    "Logit": "The natural log of the odds, from its features, that a galaxy is the field's",
+    "Held out": "Judged by networks that never saw its cluster",
+    "AUROC": "The chance that a field galaxy has a higher logit than a cluster galaxy: 0.5 is a "
+    "guess, and 1 perfect",
+    "PR-AUC": "The purity of the field sample, averaged over its completeness",
+    "Figure, Table": "Numbered ones are those of Hao et al. 2025 (arXiv:2511.07516)",
+}
+TERMS = Section("Terms", [Grid(["Term", "Meaning"], list(_TERMS.items()))])
 
 _CURVES = {"more15": ("More et al. 2015", "--"), "diemer20:mean": ("Diemer 2020", ":")}
 
@@ -113,7 +128,7 @@ def draw_several(grid: np.ndarray, runs: Mapping[str, Sequence[MassBin]]) -> Non
         shift = 0.03 * (index - (len(runs) - 1) / 2)
         draw_radii(grid[0], bins, index, shift, behind=("r0_low", "r0_high"), label=literal(name))
         for axes in grid[1:]:
-            draw_radii(axes, bins, index, shift, radius="r_reach")
+            draw_radii(axes, bins, index, shift, radius="r_reach", label=literal(name))
 
 
 def draw_splashback(axes: Axes, curves: Splashback) -> None:
@@ -162,6 +177,19 @@ def r0_cell(row: MassBin) -> str:
     """r0 with its error, and in brackets r0_low and r0_high."""
     ends = f" ({span(row.r0_low, row.r0_high)})" if row.r0_low > 0 or row.r0_high > 0 else ""
     return with_error(row.r0, row.r0_error) + (ends if row.r0 > 0 else "")
+
+
+def headline(bins: Sequence[MassBin]) -> str:
+    """The answer in a sentence."""
+    rows = [row for row in bins if row.r0 > 0]
+    if not rows:
+        reason = next((row.reason for row in bins if row.n_clusters), "no cluster is in a mass bin")
+        return f"No transition radius could be measured: {reason}."
+    ends = [
+        f"{with_error(row.r0, row.r0_error)} R200m from clusters of log M200m = {row.name}"
+        for row in rows[:1] + rows[1:][-1:]
+    ]
+    return f"Galaxies turn from cluster-like to field-like at r0 = {', and at '.join(ends)}."
 
 
 def slope_cells(fit: PowerLaw) -> list[str]:

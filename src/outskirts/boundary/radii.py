@@ -72,6 +72,15 @@ class PowerLaw:
     through_bins: bool = False
     caution: str | None = None
 
+    @property
+    def reduced_chi2(self) -> dict[str, float]:
+        """Each over its degrees of freedom: the bins, less the two or one parameters fitted."""
+        both = {"reduced_chi2": (self.chi2, 2), "fixed_reduced_chi2": (self.fixed_chi2, 1)}
+        return {
+            name: chi2 / (self.n_bins - fitted) if self.n_bins > fitted else np.nan
+            for name, (chi2, fitted) in both.items()
+        }
+
 
 @dataclass(frozen=True)
 class Profiles:

@@ -5,11 +5,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from outskirts.boundary import figures, plots, published
+from outskirts.boundary import figures, plots, published, splashback_plots
 from outskirts.boundary.by_column.report import column_answer, column_section
 from outskirts.boundary.by_orbit.report import orbit_section, orbit_verdict
+from outskirts.boundary.feature_report import (
+    importance_answer,
+    importance_section,
+    population_answer,
+    population_section,
+)
 from outskirts.boundary.features import SETS
-from outskirts.boundary.labels import Labels
+from outskirts.boundary.network.ensemble import networks
 from outskirts.boundary.radius.analysis import Analysis
 from outskirts.boundary.radius.null import SHUFFLES
 from outskirts.report.page import Block, Caution, Chart, Grid, Page, Section, number, with_error
@@ -32,10 +38,18 @@ def boundary_page(run: "BoundaryResult") -> Page:
     )
     bins = analysis.bins
     answer: list[str | Grid | Caution] = [
-        _headline(training.labels, analysis),
+        plots.headline(bins) + _qualifier(run),
         plots.radii_grid(bins, f"The errors {errors}."),
-        *plots.unmeasured(bins),
+        *(
+            plots.unmeasured(bins)
+            if len({row.reason for row in bins}) > 1 or bins[0].r0 > 0
+            else []
+        ),
+        *_trend(analysis),
+        *_splashback_answer(run),
         _basis(run),
+        *([population_answer(run.populations)] if run.populations else []),
+        *importance_answer(run.importance),
         *(column_answer(by_column) if by_column else []),
         *([orbit_verdict(by_orbit)] if by_orbit else []),
         *plots.label_counts_beside_paper(data, {run.labels.scheme: analysis.label_counts}),
@@ -43,57 +57,92 @@ def boundary_page(run: "BoundaryResult") -> Page:
     ]
     sections = [
         Section("The transition", _transition(run)),
+        *([population_section(run.populations)] if run.populations else []),
+        *(importance_section(run.importance) if run.importance else []),
+        *_splashback_section(run),
         Section("Slope and scatter, against chance", null_blocks(analysis)),
         *([column_section(by_column)] if by_column else []),
         *([orbit_section(by_orbit, bins, training.features)] if by_orbit else []),
-        Section("Beside the paper", _paper(run)),
+        Section("Beside Hao et al.", _paper(run)),
         Section("The galaxies", galaxy_blocks(analysis)),
         Section("Training", _training(run)),
         plots.data_section(data),
+        plots.TERMS,
     ]
     return Page(f"Transition radius in {plots.where(data.simulation)}", answer, sections, run.mock)
 
 
-def _headline(labels: Labels, analysis: Analysis) -> str:
+def _qualifier(run: "BoundaryResult") -> str:
+    rows = [row for row in run.analysis.bins if row.r0 > 0]
+    if run.populations or not rows:
+        return ""
+    ends = [row for row in rows[:1] + rows[1:][-1:] if row.r0_low > 0 or row.r0_high > 0]
+    ranges = ", and ".join(plots.span(row.r0_low, row.r0_high) for row in ends)
+    others = f"; others could give about {ranges}" if ranges else ""
+    return f" That is with the labels {run.training.labels}{others}."
+
+
+def _trend(analysis: Analysis) -> list[str]:
     fit = analysis.fit
-    rows = [row for row in analysis.bins if np.isfinite(row.r0)]
-    if not rows:
-        return "No transition radius could be measured."
-    ends = [
-        f"{plots.r0_cell(row)} R200m around clusters of log M200m = {row.name}"
-        for row in rows[:1] + rows[1:][-1:]
-    ]
-    text = (
-        f"With the labels {labels}, galaxies turn from cluster-like to field-like at r0 = "
-        f"{', and at '.join(ends)}. The ranges are for logit -1 to +1."
-    )
-    if np.isnan(fit.slope):
-        return text
     real = analysis.null.p_slope <= _SIGNIFICANT and abs(fit.slope) > 2 * fit.slope_error
     slope, reach_slope = plots.slope_cells(fit)
-    text += (
-        f" The slope of log r0 with log mass is {slope}, which "
+    text = (
+        f"The slope of log r0 with log mass is {slope}, which "
         f"{'differs significantly' if real else 'cannot be told'} from no trend."
     )
-    return f"{text} That of r_reach is {reach_slope}." if np.isfinite(fit.reach_slope) else text
+    text += f" That of r_reach is {reach_slope}." if np.isfinite(fit.reach_slope) else ""
+    return [text] if np.isfinite(fit.slope) else []
+
+
+def _splashback_answer(run: "BoundaryResult") -> list[str]:
+    found = [
+        f"{with_error(fit.radius, fit.radius_error)} R200m at {row.name}"
+        for row, fit in zip(run.analysis.bins, run.splashback, strict=False)
+        if fit.radius > 0
+    ]
+    text = "The splashback radius, where the galaxies' number density falls most steeply, is "
+    return [f"{text}{', '.join(found)}."] if found else []
+
+
+def _splashback_section(run: "BoundaryResult") -> list[Section]:
+    fits = {row.name: fit for row, fit in zip(run.analysis.bins, run.splashback, strict=False)}
+    rows = [
+        [
+            row.name,
+            with_error(row.r0, row.r0_error),
+            with_error(fit.radius, fit.radius_error),
+            fit.reason or "",
+        ]
+        for row, fit in zip(run.analysis.bins, run.splashback, strict=False)
+    ]
+    caption = (
+        "In R200m. The splashback radius uses the galaxies' positions, and none of their features."
+    )
+    blocks: list[Block] = [Grid(["log M200m", "r0", "Splashback", "Why a dash"], rows, caption)]
+    if any(len(fit.excess) for fit in fits.values()):
+        draw = partial(splashback_plots.density_figure, fits, False)
+        blocks.append(Chart("density", draw, splashback_plots.CAPTION))
+    return [Section("Beside the splashback radius", blocks)] if fits else []
 
 
 def _basis(run: "BoundaryResult") -> str:
     data, training, analysis = run.data, run.training, run.analysis
     origin = f"trained on {plots.where(training.simulation)} " if run.applied else ""
     unbinned = f" ({analysis.n_unbinned:,} in no mass bin)" if analysis.n_unbinned else ""
-    scores = analysis.scores
+    text = f"From {data.n_galaxies:,} galaxies and {data.n_clusters:,} clusters{unbinned}."
+    kind = "mixtures" if run.populations else "networks"
+    if run.populations and np.isnan(analysis.scores.auroc):
+        return text
     return (
-        f"From {data.n_galaxies:,} galaxies and {data.n_clusters:,} clusters{unbinned}. On "
-        f"held-out clusters, networks {origin}with {len(training.features)} features reach AUROC "
-        f"{number(scores.auroc, 3)} and PR-AUC {number(scores.pr_auc, 3)}."
+        f"{text} On clusters that they never saw, the {kind} {origin}rank a field galaxy above a "
+        f"cluster galaxy with a chance (the AUROC) of {number(analysis.scores.auroc, 3)}."
     )
 
 
 def profile_chart(analysis: Analysis) -> Chart:
     """The paper's Figure 3."""
     caption = (
-        "Logit against distance from the nearest cluster (the paper's Figure 3). Lines are the "
+        "Logit against distance from the nearest cluster (Figure 3). Lines are the "
         "median over clusters and bands their 16–84% range. Dots mark the stacked r0, where half "
         "of the clusters are above zero."
     )
@@ -116,7 +165,7 @@ def _transition(run: "BoundaryResult") -> list[Block]:
         ),
         Chart(
             "radius_mass",
-            partial(figures.radius_against_mass, analysis, data.simulation),
+            partial(figures.radius_against_mass, analysis, data.simulation, run.splashback),
             "Transition radius against mass, beside two splashback models (Figure 5). Thin bars "
             "are errors; broad bars are the 16–84% range of single clusters. At r_reach, a quarter "
             "of the galaxies lie above the field's median logit; in the field, half do.",
@@ -160,8 +209,9 @@ def null_blocks(analysis: Analysis) -> list[Block]:
             Chart(
                 "power_law",
                 partial(figures.power_law, analysis),
-                "Power laws with the slope free and fixed at the paper's 0.1 (Figure 7). Each χ² "
-                f"is of the {fit.n_bins} mass bins shown.",
+                "Power laws with the slope free and fixed at Hao et al.'s 0.1 (Figure 7). Each "
+                f"reduced χ² is that of the {fit.n_bins} mass bins shown, less two parameters or "
+                "one, and is left out if no degree of freedom remains.",
             ),
         ]
     return blocks
@@ -181,11 +231,11 @@ def _paper(run: "BoundaryResult") -> list[Block]:
     fit = analysis.fit
     rows.append(["Slope", with_error(fit.slope, fit.slope_error), "", number(published.SLOPE)])
     for name, (auroc, _) in published.SCORES.items():
-        if set(SETS[name]) == set(training.features):
+        if set(SETS[name]) == set(training.features) and not run.populations:
             rows.append(["AUROC", number(analysis.scores.auroc, 3), "", f"{auroc} (its best)"])
     return [
         "Hao et al. 2025 (arXiv:2511.07516) used TNG300-1 at z = 0 and the six primary features; "
-        "other simulations and features need not agree. The paper does not say how it treats a "
+        "other simulations and features need not agree. They do not say how they treat a "
         "profile that crosses zero several times. Taking each cluster's first crossing is biased "
         "low, most for light clusters, which fakes a slope: it is here for comparison only.",
         Grid(["", "This run", "First crossing (biased)", "Hao et al."], rows),
@@ -213,20 +263,22 @@ def galaxy_blocks(analysis: Analysis) -> list[Block]:
 
 def _training(run: "BoundaryResult") -> list[Block]:
     labels, training, analysis = run.labels, run.training, run.analysis
-    epochs = [len(member.network.validation_loss) for member in training.members]
+    epochs = [len(each.validation_loss) for each in networks(training.members)]
     n_cluster, n_field = analysis.label_counts
-    rows = [
-        ["Features", ", ".join(training.features)],
-        ["Labels", f"{labels}: {n_cluster:,} cluster and {n_field:,} field galaxies"],
-        ["Networks", f"{len(epochs)}, with the {training.recipe} recipe"],
-        ["Median epochs", f"{np.median(epochs):.0f}"],
-        ["AUROC of each repeat", ", ".join(number(value, 3) for value in analysis.repeat_aurocs)],
-    ]
+    rows = [["Features", ", ".join(training.features)]]
+    if epochs:
+        rows += [
+            ["Labels", f"{labels}: {n_cluster:,} cluster and {n_field:,} field galaxies"],
+            ["Networks", f"{len(epochs)}, with the {training.recipe} recipe"],
+            ["Median epochs", f"{np.median(epochs):.0f}"],
+            ["AUROC of each repeat", ", ".join(number(x, 3) for x in analysis.repeat_aurocs)],
+            ["PR-AUC", number(analysis.scores.pr_auc, 3)],
+        ]
+    else:
+        rows.append(["Mixtures", f"{len(training.members)}, each of two Gaussians"])
     if run.applied:
         origin = f"{plots.where(training.simulation)}, with labels {training.labels}."
         rows.append(["Trained on", " ".join([origin, *training.notes])])
     caption = "Each network's loss without dropout, on its training and validation clusters."
-    return [
-        Grid(["Setting", "Value"], rows),
-        Chart("training", partial(figures.training_curves, training), caption),
-    ]
+    curves = [Chart("training", partial(figures.training_curves, training), caption)]
+    return [Grid(["Setting", "Value"], rows), *(curves if epochs else [])]

@@ -10,26 +10,29 @@ from scipy.special import expit
 from outskirts.boundary.by_column.parts import ByColumn
 from outskirts.boundary.by_orbit.separation import NAMES, ByOrbit
 from outskirts.boundary.compare import Compared
+from outskirts.boundary.importance import Importance
 from outskirts.boundary.labels import Labels
+from outskirts.boundary.mixture import Populations
 from outskirts.boundary.network.training import Training
 from outskirts.boundary.radii import Profiles, Radii
 from outskirts.boundary.radius.analysis import Analysis
 from outskirts.boundary.report import boundary_page
 from outskirts.boundary.sample import Data
+from outskirts.boundary.splashback import DensityFit
 from outskirts.io import store
 from outskirts.report.page import Page
 from outskirts.report.result import Result
 
 _NULL_REASON = "a value is null where the measurement that it tests is"
-_NO_SCORES = "the held-out galaxies lack one of the two classes"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BoundaryResult(Result):
     """Transition radii, with the logits and networks behind them.
 
-    Its tables are ``galaxies``, ``bins``, ``clusters`` and ``profiles``, and if asked for
-    ``orbit_profiles`` and ``column_bins``. `summary` has the headline numbers. Radii are in R200m.
+    Its tables are ``galaxies``, ``bins``, ``clusters``, ``profiles``, ``density`` and
+    ``importance``, and if asked for ``orbit_profiles``, ``column_bins`` and ``without``. `summary`
+    has the headline numbers. Radii are in R200m.
     """
 
     kind = "boundary"
@@ -40,6 +43,9 @@ class BoundaryResult(Result):
     analysis: Analysis
     by_orbit: ByOrbit | None
     by_column: ByColumn | None = None
+    populations: Populations | None = None
+    importance: tuple[Importance, ...] = ()
+    splashback: tuple[DensityFit, ...] = ()  # for each mass bin
 
     @property
     def mock(self) -> bool:
@@ -53,7 +59,12 @@ class BoundaryResult(Result):
         labels = {"labels": str(self.training.labels)}
         tables = {
             "galaxies": galaxies,
-            "bins": Table([row.cells() | labels for row in analysis.bins]),
+            "bins": Table(
+                [
+                    {k: "" if x is None else x for k, x in row.items()} | labels
+                    for row in self._bins()
+                ]
+            ),
             "clusters": Table(analysis.clusters, units={"m200m": "Msun", "r200m": "Mpc"}),
             "profiles": self._profile_table({"all": analysis.profiles}),
         }
@@ -68,7 +79,18 @@ class BoundaryResult(Result):
                 for row in part.bins
             ]
             tables["column_bins"] = Table(rows)
-        return tables
+        rows_of = {
+            "density": [
+                row.edges | dict(zip(fit.columns(), shell, strict=True))
+                for row, fit in zip(analysis.bins, self.splashback, strict=False)
+                for shell in zip(*fit.columns().values(), strict=True)
+            ],
+            "importance": [
+                each.cells() for each in self.importance if np.isfinite(each.importance)
+            ],
+            "without": [row for each in self.importance for row in each.rows()],
+        }
+        return tables | {name: Table(rows) for name, rows in rows_of.items() if rows}
 
     def page(self) -> Page:
         return boundary_page(self)
@@ -85,6 +107,12 @@ class BoundaryResult(Result):
             **{each.name: getattr(self.analysis, each.name) for each in fields(Radii)},
         )
 
+    def _bins(self) -> list[dict[str, Any]]:
+        fits = self.splashback or [DensityFit(reason="not measured")] * len(self.analysis.bins)
+        return [
+            vars(row) | fit.numbers() for row, fit in zip(self.analysis.bins, fits, strict=True)
+        ]
+
     def _profile_table(self, stacks: dict[str, Profiles]) -> Table:
         rows = [
             [name, *self.analysis.bins[i].edges.values(), 10 ** stack.log_radius[k]]
@@ -96,7 +124,8 @@ class BoundaryResult(Result):
         return Table(rows=rows, names=[*where, "n_clusters", "logit", "logit_p16", "logit_p84"])
 
     def _numbers(self) -> dict[str, Any]:
-        analysis = self.analysis
+        analysis, no_scores = self.analysis, "the held-out galaxies lack one of the two classes"
+        no_scores = "a mixture has no labels to be scored on" if self.populations else no_scores
         return {
             **store.to_plain(self.data),
             "features": self.training.features,
@@ -106,8 +135,11 @@ class BoundaryResult(Result):
             "n_labelled_field": analysis.label_counts[1],
             "n_clusters_in_no_bin": analysis.n_unbinned,
             **analysis.numbers(),
-            "auroc_reason": _NO_SCORES if np.isnan(analysis.scores.auroc) else None,
-            "power_law": dict(vars(analysis.fit)),
+            "bins": self._bins(),
+            "auroc_reason": no_scores if np.isnan(analysis.scores.auroc) else None,
+            "importance": [each.numbers() for each in self.importance],
+            **({"mixture": dict(vars(self.populations))} if self.populations else {}),
+            "power_law": vars(analysis.fit) | analysis.fit.reduced_chi2,
             "null_test": vars(analysis.null) | {"reason": _NULL_REASON},
             **({"by_column": store.to_plain(self.by_column)} if self.by_column else {}),
             **({"by_orbit": self.by_orbit.numbers(analysis.bins)} if self.by_orbit else {}),

@@ -38,8 +38,7 @@ class Sample:
 
     @property
     def r200m(self) -> np.ndarray:
-        simulation = self.catalogue.simulation
-        return simulation.cosmology.radius(self.m200m, simulation.redshift, "200m")
+        return self.catalogue.r200m
 
 
 @dataclass(frozen=True)

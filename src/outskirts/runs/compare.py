@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from outskirts.boundary.compare import Comparison, compare_radii
+from outskirts.boundary.compare import Comparison, Marks, compare_radii
 from outskirts.core.errors import require
 from outskirts.io.folder import PathLike
 from outskirts.membership.scoring.compare import ClassifierComparison, compare_classifiers
@@ -17,7 +17,10 @@ _RADII, _CLASSIFIERS = {"boundary", "stack"}, {"train", "evaluate"}
 
 @warns
 def compare_runs(
-    runs: Sequence[PathLike | Result], *, names: Sequence[str] | None = None
+    runs: Sequence[PathLike | Result],
+    *,
+    names: Sequence[str] | None = None,
+    marks: Marks | None = None,
 ) -> Comparison | ClassifierComparison:
     """Overlay the transition radii of several runs, or the scores of several classifiers.
 
@@ -28,6 +31,9 @@ def compare_runs(
         `stack_clusters`, or of `train_model` and `evaluate_model`.
     names : list of str, optional
         For the legends. By default the folders' names, or else the data's or the models'.
+    marks : dict, optional
+        Radii of your own to draw, in R200m, each alone or with its error, as in
+        ``{"shock": (2.2, 0.3)}``. With them, one run is enough.
 
     Returns
     -------
@@ -49,7 +55,7 @@ def compare_runs(
     """
     require(
         not isinstance(runs, str | Path | Result)
-        and len(runs) >= 2
+        and len(runs) >= (1 if marks else 2)
         and all(isinstance(run, str | Path | Result) for run in runs),
         "Give 2 or more runs to compare, as results or the folders that they were saved in.",
     )
@@ -71,8 +77,11 @@ def compare_runs(
     if len(set(names)) < len(names):
         names = [f"{number}: {name}" for number, name in enumerate(names, start=1)]
     if kinds <= _CLASSIFIERS:
+        require(not marks, "`marks` are radii, which classifiers do not have.")
         return compare_classifiers(results, names)
-    return compare_radii([result.digest(name) for name, result in zip(names, results, strict=True)])
+    return compare_radii(
+        [result.digest(name) for name, result in zip(names, results, strict=True)], marks
+    )
 
 
 def _label(result: Any) -> str:

@@ -9,6 +9,7 @@ from sklearn import metrics
 from outskirts.boundary import features
 from outskirts.boundary.features import Scaler
 from outskirts.boundary.labels import CLUSTER, FIELD, UNLABELLED
+from outskirts.boundary.mixture import Gaussians
 from outskirts.boundary.network import fitting
 from outskirts.boundary.network.fitting import FittedNetwork, Recipe
 from outskirts.boundary.network.splits import TEST, TRAINING, VALIDATION, Split
@@ -22,11 +23,17 @@ Values = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Member:
-    """One trained network, with all that is needed to use it again."""
+    """One trained network, or the mixture in its place, with all that is needed to use it again."""
 
     split: Split
     scalers: dict[str, Scaler]
-    network: FittedNetwork
+    network: FittedNetwork | Gaussians
+
+    def logits(self, values: Values, rows: np.ndarray) -> np.ndarray:
+        x = features.inputs(self.scalers, {name: values[name][rows] for name in self.scalers})
+        if isinstance(self.network, Gaussians):
+            return self.network.logits(x)
+        return fitting.predict(self.network, x)
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,11 @@ def train_member(
     return Member(split, scalers, train_network(x, labels, cluster, split, recipe, seed))
 
 
+def networks(members: Sequence[Member]) -> list[FittedNetwork]:
+    """Those that are networks."""
+    return [each.network for each in members if isinstance(each.network, FittedNetwork)]
+
+
 def predict(
     members: Sequence[Member], values: Values, cluster: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -100,8 +112,7 @@ def predict(
     for member in members:
         unseen = (cluster < 0) | (member.split.roles[cluster] == TEST)
         rows = np.flatnonzero(unseen | (len(members) == 1))
-        x = features.inputs(member.scalers, {name: values[name][rows] for name in member.scalers})
-        total[member.split.repeat, rows] += fitting.predict(member.network, x)
+        total[member.split.repeat, rows] += member.logits(values, rows)
         votes[member.split.repeat, rows] += 1
     return total / votes, unseen | (len(members) > 1)
 

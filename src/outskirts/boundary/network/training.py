@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from outskirts.boundary import features, mixture
 from outskirts.boundary.labels import Labels, assign
 from outskirts.boundary.network import splits
 from outskirts.boundary.network.ensemble import Member, Values, train_member
 from outskirts.boundary.network.fitting import Recipe
 from outskirts.boundary.sample import Sample
+from outskirts.core.errors import require
 from outskirts.core.progress import track
 from outskirts.core.workers import Executor
 from outskirts.simulations.catalogue import REGION, Catalogue, nearest
@@ -34,6 +36,11 @@ class Training:
     @property
     def features(self) -> tuple[str, ...]:
         return tuple(self.members[0].scalers)
+
+    def populations(self, sample: Sample, logits: np.ndarray) -> mixture.Populations | None:
+        """What the members found in this sample, if they are mixtures."""
+        fits = [m.network for m in self.members if isinstance(m.network, mixture.Gaussians)]
+        return mixture.judge(fits, sample.features, sample.radius, logits) if fits else None
 
     def recognise(self, catalogue: Catalogue) -> np.ndarray:
         """For each cluster of a catalogue, its row in the splits, or -1 if it is new."""
@@ -66,15 +73,26 @@ class Training:
 def train(
     sample: Sample, labels: Labels, recipe: Recipe, repeats: int, seed: int, jobs: int | None
 ) -> Training:
-    """Train the networks of one run."""
+    """Train the networks of one run, or with no labels fit its mixtures."""
     mass, catalogue, classes = sample.m200m, sample.catalogue, assign(labels, sample)
 
     def fit(split: splits.Split, values: Values) -> Member:
-        return train_member(values, classes, sample.cluster, split, recipe, seed)
+        if labels.scheme != "mixture":
+            return train_member(values, classes, sample.cluster, split, recipe, seed)
+        roles = split.roles[sample.cluster]
+        rows, test = (np.flatnonzero(roles == role) for role in (splits.TRAINING, splits.TEST))
+        require(
+            len(rows) >= mixture.FEWEST_ROWS,
+            f"A mixture needs {mixture.FEWEST_ROWS} galaxies around its training clusters, and one "
+            f"set has {len(rows)}. Lower the cuts.",
+        )
+        scalers = {name: mixture.plain_scaler(name, x[rows]) for name, x in values.items()}
+        x, rng = features.inputs(scalers, values), split.rng(seed)
+        return Member(split, scalers, mixture.fit_gaussians(x, sample.radius, rows, test, rng))
 
     work = splits.single(mass, seed) if recipe == "paper" else splits.rotating(mass, seed, repeats)
     members = Executor(jobs).map(fit, work, sample.features, threads=True, ordered=False)
-    finished = track(members, "Training networks", len(work))
+    finished = track(members, "Training", len(work))
     return Training(
         members=tuple(sorted(finished, key=lambda each: (each.split.repeat, each.split.fold))),
         labels=labels,

@@ -4,9 +4,30 @@ import numpy as np
 from scipy.special import expit
 
 from outskirts.boundary.labels import CLUSTER, FIELD
+from outskirts.report.page import with_error
 
 TOLERANCE = 0.3  # logits
 FEWEST_PER_CLASS = 20
+
+
+def check(
+    logits: np.ndarray,
+    labels: np.ndarray,
+    cluster: np.ndarray,
+    counts: np.ndarray,
+    fixed_zero: bool,
+) -> tuple[str | None, str]:
+    """For galaxies new to the networks: any reason to give no radius, and a caution."""
+    offset, error = zero_offset(logits, labels, cluster, counts)
+    veto = verdict(offset, error)
+    size = f"off by {with_error(-offset, error)} on this catalogue's labels"
+    if veto and fixed_zero:
+        return None, (
+            f"The saved networks' logit is {'unchecked' if np.isnan(offset) else size}. The radii "
+            "say where galaxies look cluster-like by the other run's standard, and are not those "
+            "that training here would give."
+        )
+    return veto, "" if veto else f"The networks come from another run; their logit is {size}."
 
 
 def verdict(offset: float, error: float) -> str | None:
@@ -15,7 +36,10 @@ def verdict(offset: float, error: float) -> str | None:
     Shifting the logits is no cure: networks from another simulation also rank galaxies otherwise.
     """
     if not error < 0.5:
-        return "there are too few labelled galaxies to check the saved networks on this catalogue"
+        return (
+            "there are too few labelled galaxies to check the saved run's logit on this catalogue. "
+            "Train on it by leaving out `model`"
+        )
     if abs(offset) > max(TOLERANCE, 2 * error):
         return (
             f"on this catalogue's labels the saved networks' logit is off by {-offset:+.2f} ± "

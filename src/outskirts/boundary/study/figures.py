@@ -127,7 +127,12 @@ def _draw_series(axes: Axes, threshold: str, models: Sequence[Outcome], radius: 
         y, error = plots.column(bins, radius), plots.column(bins, f"{radius}_error")
         if np.isfinite(y).any():
             axes.plot(x, y, ".-", color=colour, markersize=2, linewidth=1, label=row.name)
-            plots.band(axes, x, y - error, y + error, colour)
+            if threshold == "outer":
+                low, high = (plots.column(bins, name) for name in plots.SCATTER)
+                plots.band(axes, x, low, high, colour)
+                axes.vlines(x, y - error, y + error, color=colour, linewidth=0.6)
+            else:
+                plots.band(axes, x, y - error, y + error, colour)
 
 
 def _label(name: str) -> str:

@@ -1,11 +1,13 @@
 """What a study's models say together: convergence, and ratios between kinds of property."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
+from outskirts.boundary.features import SETS
 from outskirts.boundary.study.grid import Outcome
 
 Fiducial = Mapping[tuple[str, str], Outcome]  # by label scheme and feature set
@@ -110,21 +112,25 @@ def convergence(outcomes: Sequence[Outcome]) -> tuple[Convergence, ...]:
     return tuple(rows)
 
 
-def ratios(outcomes: Sequence[Outcome]) -> tuple[Ratio, ...]:
-    """Every ratio whose two models exist, and were trained on the same splits."""
-    models, found = fiducial(outcomes), []
-    for scheme in ("distance", "history"):
-        for name, variants in RATIOS.items():
-            for variant, sets in variants.items():
-                top, bottom = (models.get((scheme, each)) for each in sets)
-                if (
-                    top
-                    and bottom
-                    and top.log_r0
-                    and bottom.log_r0
-                    and top.job.folds == bottom.job.folds
-                ):
-                    found.append(Ratio(scheme, name, variant, *(top.log_r0 - bottom.log_r0).linear))
+def ratios(outcomes: Sequence[Outcome], own: Collection[str] = ()) -> tuple[Ratio, ...]:
+    """Every ratio whose two models exist, and were trained on the same splits.
+
+    Besides the paper's, each set with a name of the user's ``own`` is set against the first.
+    """
+    models, found, first = fiducial(outcomes), [], outcomes[0].job.features
+    others = (name for name in own if name not in (*SETS, first))
+    wanted = RATIOS | {f"{name} / {first}": {"as given": (name, first)} for name in others}
+    for scheme, (name, variants) in product(("distance", "history"), wanted.items()):
+        for variant, sets in variants.items():
+            top, bottom = (models.get((scheme, each)) for each in sets)
+            if (
+                top
+                and bottom
+                and top.log_r0
+                and bottom.log_r0
+                and top.job.folds == bottom.job.folds
+            ):
+                found.append(Ratio(scheme, name, variant, *(top.log_r0 - bottom.log_r0).linear))
     return tuple(found)
 
 

@@ -163,4 +163,4 @@ def _on_folds(job: Job, labels: np.ndarray, shared: Shared) -> Trained:
         ensemble.train_member(values, labels, cluster, split, shared.recipe, shared.seed)
         for split in shared.folds
     ]
-    return [m.network for m in members], *ensemble.predict(members, values, cluster)
+    return ensemble.networks(members), *ensemble.predict(members, values, cluster)

@@ -1,6 +1,6 @@
 """The report of a study."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from outskirts.report.page import (
     Caution,
     Chart,
     Grid,
+    Note,
     Page,
     Section,
     number,
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from outskirts.boundary.study.result import StudyResult
 
 _SHARED = (
-    "As in the paper, these models share one split and seed, so they carry no split error, and "
+    "As in Hao et al., these models share one split and seed, so they carry no split error, and "
     "their radii include the clusters that they were trained on."
 )
 _NO_RATIO = "A dash means that one of the two radii is missing, for the reason given above."
@@ -44,35 +45,40 @@ def study_page(study: "StudyResult") -> Page:
     lead = next(iter(fiducial.values()), trained[0])
     n_folded = sum(outcome.job.folds for outcome in trained)
     inner = findings.inner_series(trained)
-    again = f", and {n_folded} of them again on rotating folds" if n_folded else ""
+    again = (
+        f", and {n_folded} of them again with every cluster held out in turn" if n_folded else ""
+    )
     errors = "clusters, splits and seeds" if lead.job.folds else "clusters only, on one split"
     counts = {scheme: model.label_counts for (scheme, _), model in fiducial.items()}
     answer: list[str | Grid | Caution] = [
-        f"{len(trained) - n_folded:,} models were trained on {data.n_galaxies:,} galaxies and "
-        f"{data.n_clusters:,} clusters{again}. With the "
-        f"features {lead.job.features} and labels {lead.job.labels}, the radius has a slope with "
-        f"mass of {with_error(lead.fit.slope, lead.fit.slope_error)}; the paper finds "
-        f"{published.SLOPE}.",
+        f"{plots.headline(lead.bins)} That is with the features {lead.job.features} and the labels "
+        f"{lead.job.labels}. The slope of log r0 with log mass is "
+        f"{with_error(lead.fit.slope, lead.fit.slope_error)}; Hao et al. find {published.SLOPE}.",
         plots.radii_grid(lead.bins, f"The errors come from {errors}."),
         *plots.unmeasured(lead.bins),
+        f"To see what r0 depends on, {len(trained) - n_folded:,} models with other features and "
+        f"labels were trained on {data.n_galaxies:,} galaxies and {data.n_clusters:,} "
+        f"clusters{again}.",
+        *(f"Your set {name} is {', '.join(members)}." for name, members in study.own_sets.items()),
         *([_verdict(convergence)] if convergence else []),
         *(_by_label_radius(convergence, lead.bins) if convergence else []),
         *_inner_verdict(inner),
         *plots.label_counts_beside_paper(data, counts),
-        *(f"Left out. {reason}" for reason in study.left_out),
+        *(Note(f"Left out. {reason}") for reason in study.left_out),
         *(Caution(text) for text in (*data.cautions, lead.fit.caution) if text),
     ]
     sections = [
         Section("Convergence", _convergence(series, convergence, lead.bins)),
         Section("The inner threshold", _inner(inner)),
-        Section("The fiducial model", _first(outcomes[0])),
+        Section("The main model", _first(outcomes[0])),
         Section("Radius against mass", _radii(fiducial, series, data.simulation)),
         Section(
             "Do the usual radii divide cluster from field?", _one_to_one(trained, data.simulation)
         ),
         Section("Gas, stars and dynamics", _ratios(study.ratios, lead.bins)),
-        Section("Scores", _scores(fiducial, trained)),
+        Section("Scores", _scores(fiducial, trained, study.own_sets)),
         plots.data_section(data),
+        plots.TERMS,
     ]
     title = f"Transition-radius study of {plots.where(data.simulation)}"
     return Page(title, answer, sections, data.simulation.mock)
@@ -82,9 +88,9 @@ def _verdict(rows: Sequence[Convergence]) -> str:
     change = np.median([row.last / row.first - 1 for row in rows])
     within = sum(row.shift < row.scatter for row in rows)
     text = (
-        f"Convergence: from the lowest outer threshold to the highest, r0 changes by a median of "
+        f"As the field's examples are taken from farther out, r0 changes by a median of "
         f"{change:+z.0%}. In {within} of {len(rows)} series (feature set, label radius and mass "
-        "bin) it moves less than the clusters' 16–84% scatter, which is the paper's test."
+        "bin) it moves less than the clusters' 16–84% scatter, which is Hao et al.'s test."
     )
     late = [row for row in rows if np.isfinite(row.late_drift + row.error)]
     if not late:
@@ -114,7 +120,7 @@ def _inner_verdict(series: Mapping[str, Sequence[Outcome]]) -> list[str]:
     name, models = next(iter(series.items()))
     ends, bins = (models[0], models[-1]), range(len(models[0].bins))
     return [
-        f"The inner threshold, which the paper holds fixed: from {ends[0].job.labels.inner:g} to "
+        f"The inner threshold, which Hao et al. hold fixed: from {ends[0].job.labels.inner:g} to "
         f"{ends[1].job.labels.inner:g} R_sp, with the features {name} and at log M200m = "
         f"{a.name}, r0 goes from {number(a.r0)} to {number(b.r0)}, and r_reach from "
         f"{number(a.r_reach)} to {number(b.r_reach)}."
@@ -175,8 +181,8 @@ def _convergence(
         Chart(
             "convergence",
             partial(figures.convergence, series),
-            "Transition radius as the field threshold moves out, with the inner one at 0.5 (the "
-            "paper's Figure 4). Bands are 68% errors from resampling clusters.",
+            "Transition radius as the field threshold moves out, with the inner one at 0.5 (Figure "
+            "4). Bands are the 16–84% range of single clusters, and bars the 68% errors of r0.",
         ),
         Grid(
             [*header, f"Drift beyond {PLATEAU:g}", "Error"],
@@ -253,7 +259,10 @@ def _one_to_one(trained: Sequence[Outcome], simulation: Simulation) -> list[Bloc
 
 def _ratios(ratios: Sequence[Ratio], bins: Sequence[MassBin]) -> list[Block]:
     if not ratios:
-        return ["Left out: this needs at least two of the gas, stellar and dynamical feature sets."]
+        return [
+            "Left out: this needs two of the sets gas, stellar and dynamical, or of your own "
+            "naming, as in `features='gas=gas_fraction,gas_metallicity'`."
+        ]
     rows = [[r.scheme, r.name, r.variant, *map(with_error, r.value, r.error)] for r in ratios]
     caption = (
         "Ratios of the radii from different kinds of property (Figure 9). Both radii of a ratio "
@@ -265,7 +274,7 @@ def _ratios(ratios: Sequence[Ratio], bins: Sequence[MassBin]) -> list[Block]:
     ]
 
 
-def _scores(fiducial: Fiducial, trained: Sequence[Outcome]) -> list[Block]:
+def _scores(fiducial: Fiducial, trained: Sequence[Outcome], own: Collection[str]) -> list[Block]:
     def pair(auroc: float, pr_auc: float) -> str:
         return f"{number(auroc, 3)} / {number(pr_auc, 3)}" if auroc > 0 else "one class only"
 
@@ -276,11 +285,12 @@ def _scores(fiducial: Fiducial, trained: Sequence[Outcome]) -> list[Block]:
         papers = (o for o in trained if not (o.job.folds or o.job.is_added))
         grid = [o.scores for o in papers if o.job.features == name]
         best = np.fmax.reduce([(np.nan, np.nan), *((s.auroc, s.pr_auc) for s in grid)])
-        theirs = pair(*published.SCORES[name]) if name in published.SCORES else "not in the paper"
+        same = name in published.SCORES and name not in own
+        theirs = pair(*published.SCORES[name]) if same else "not their set"
         rows.append([name, *ours, pair(*best), theirs])
     header = ["Features", "Labels 0.5/5 R_sp", "History labels", "Best of all labels", "Hao et al."]
     caption = (
-        "AUROC / PR-AUC on held-out clusters (Table 3). The paper gives its best over all label "
+        "AUROC / PR-AUC on held-out clusters (Table 3). Hao et al. give their best over all label "
         "sets on TNG300-1; a best of many is flattered by chance."
     )
     return [Grid(header, rows, caption)]

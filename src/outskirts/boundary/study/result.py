@@ -1,6 +1,6 @@
 """The result of `run_study`: its tables, its summary and its page."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ class StudyResult(Result):
     convergence: tuple[Convergence, ...]
     ratios: tuple[Ratio, ...]
     left_out: tuple[str, ...]
+    own_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def mock(self) -> bool:

@@ -1,10 +1,11 @@
 """Every analysis of the transition-radius paper, resumable and on any number of cores."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from outskirts.boundary.features import SETS, expand, lacking, offer
+from outskirts.boundary.features import SETS
 from outskirts.boundary.labels import LabelRadius, Labels
 from outskirts.boundary.network.fitting import Recipe, recipe_cautions
 from outskirts.boundary.radius.layout import MASS_BINS, mass_edges
@@ -12,6 +13,7 @@ from outskirts.boundary.sample import Data, lay_out, match
 from outskirts.boundary.study import findings, grid
 from outskirts.boundary.study.grid import Job, Outcome
 from outskirts.boundary.study.result import StudyResult
+from outskirts.boundary.study.sets import Given, name_sets, supplied
 from outskirts.core.errors import InputError, check_seed, require
 from outskirts.core.progress import log, track
 from outskirts.core.workers import Executor
@@ -19,18 +21,20 @@ from outskirts.io.checkpoints import Checkpoints, check_resumable, resuming
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.write import TableFormat, check_table_format
 from outskirts.report.result import provenance
+from outskirts.report.warn import warns
 from outskirts.simulations.selection import Selection
 from outskirts.simulations.source import CatalogueSource, locate
 
 MAX_MODELS = 20_000
 
 
+@warns
 def run_study(
     catalogue: CatalogueSource,
     out: PathLike | None = None,
     *,
     snapshot: int | None = None,
-    features: Sequence[str] = tuple(SETS),
+    features: Given = tuple(SETS),
     radii: Sequence[LabelRadius] = ("rsp", "r200m", "r200c"),
     thresholds: Sequence[float] = grid.THRESHOLDS,
     inner_thresholds: Sequence[float] = grid.INNER_THRESHOLDS,
@@ -58,9 +62,10 @@ def run_study(
     out : path, optional
         A folder that takes each model as it finishes, and the result at the end. The same call
         resumes an interrupted study. Without it nothing is written.
-    features : list of str
-        The feature sets: each a set's name, or features separated by commas. Those that the
-        catalogue cannot supply are left out.
+    features : list of str, or dict
+        The feature sets: each a set's name, features separated by commas, or ``"NAME=a,b,c"``; or
+        a dictionary of names and features. Sets that you name ``gas``, ``stellar`` or ``dynamical``
+        stand in for the paper's. Those that the catalogue cannot supply are left out.
     radii, thresholds : lists
         The label radii, and the outer thresholds in units of them, of the convergence test.
     inner_thresholds : list of float
@@ -88,26 +93,17 @@ def run_study(
     if out is not None:
         check_resumable(Path(out), overwrite)
         check_table_format(table_format)
-    sets = {name: expand(name) for name in ([features] if isinstance(features, str) else features)}
+    sets, own = name_sets(features)
+    most = MAX_MODELS - len(sets) * len(inner_thresholds)
     require(
-        0
-        < len(sets) * len(radii) * len(thresholds)
-        <= MAX_MODELS - len(sets) * len(inner_thresholds),
+        0 < len(sets) * len(radii) * len(thresholds) <= most,
         f"The feature sets, radii and thresholds must make 1 to {MAX_MODELS:,} models.",
     )
     base = Labels(splashback=splashback, host_mass=host_mass, min_snapshots=min_snapshots)
     source = locate(catalogue, snapshot, trees)
     opened = source.read(selection, [name for members in sets.values() for name in members])
-    absent = {name: lacking(members, opened.galaxies) for name, members in sets.items()}
-    left_out = [
-        f"Features {n}: the catalogue lacks {', '.join(a)}." for n, a in absent.items() if a
-    ]
-    sets = {name: members for name, members in sets.items() if not absent[name]}
-    require(
-        sets,
-        f"The catalogue can supply none of the feature sets. {offer(opened.galaxies)} "
-        "Name a set of your own in `features`, such as a,b,c.",
-    )
+    sets, left_out = supplied(sets, opened.galaxies)
+    own = {name: members for name, members in own.items() if name in sets}
     no_history = source.why_no_trees() if history else "they were not asked for"
     left_out += [f"History labels: {no_history}."] if no_history else []
     work = grid.plan(
@@ -125,6 +121,7 @@ def run_study(
     shared = grid.share(sample, layout, sets, recipe, repeats, seed, work[0])
     settings = {
         "features": list(sets),
+        "own_sets": own,
         "radii": list(radii),
         "thresholds": list(thresholds),
         "inner_thresholds": list(inner_thresholds),
@@ -138,11 +135,9 @@ def run_study(
         "repeats": repeats,
     }
     made = provenance(settings, seed, (opened.simulation, opened.galaxies, opened.clusters))
-
-    def train(todo: Sequence[Job]) -> Iterable[Outcome]:
-        return Executor(jobs, scheduler).map(
-            grid.run_job, todo, shared, threads=True, ordered=False
-        )
+    train = partial(
+        Executor(jobs, scheduler).map, grid.run_job, shared=shared, threads=True, ordered=False
+    )
 
     def finish(checkpoints: Checkpoints | None) -> StudyResult:
         outcomes = _outcomes(work, train, checkpoints)
@@ -151,7 +146,8 @@ def run_study(
             data=Data.of(sample.catalogue, *cautions),
             outcomes=outcomes,
             convergence=findings.convergence(outcomes),
-            ratios=findings.ratios(outcomes),
+            ratios=findings.ratios(outcomes, own),
+            own_sets=own,
             left_out=(*left_out, *_failures(outcomes)),
         )
 

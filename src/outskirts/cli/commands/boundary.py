@@ -47,7 +47,13 @@ REPEATS = Option(
     "repeats", int, "How often to divide the clusters into seven folds.", default=3, min=2
 )
 _LABELS = (
-    Option("labels", str, "What teaches the network.", "distance|history|column:NAME", "distance"),
+    Option(
+        "labels",
+        str,
+        "What teaches the network. mixture: no labels, but two populations in the features.",
+        "distance|history|mixture|column:NAME",
+        "distance",
+    ),
     Option("radius", Literal["rsp", "r200m", "r200c"], "Of --inner and --outer.", default="rsp"),
     Option("inner", float, "Galaxies inside are labelled cluster.", default=0.5),
     Option("outer", float, "Galaxies outside are labelled field.", default=5.0),
@@ -74,6 +80,7 @@ _FEATURES = (
     Option("bin_by", str, "Also measure in bins of a halo or galaxy column.", "COLUMN"),
     Option("bin_edges", str, "Of that column.", "EDGES", "its thirds", edges),
     Option("by_orbit", bool, "Also measure orbiting and infalling galaxies apart."),
+    Option("drop_features", bool, "Also train without each feature in turn, to see how r0 moves."),
     SEED,
     JOBS,
     *SAVING,

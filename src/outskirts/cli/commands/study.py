@@ -28,8 +28,8 @@ from outskirts.cli.options import (
     Option(
         "features",
         list[str],
-        "A set, or features separated by commas. Repeat it for more.",
-        "SET|a,b,c",
+        "A set, or features separated by commas, with a name if you like. Repeat it for more.",
+        "SET|[NAME=]a,b,c",
         "all seven sets",
     ),
     Option("radii", str, "Label radii to test.", "a,b", ("rsp", "r200m", "r200c"), names),
