@@ -222,6 +222,15 @@ def test_a_suite_keeps_its_regions_apart(result):
     assert len(set(galaxies["region"])) == 2
 
 
+def test_each_box_of_a_suite_is_labelled_in_its_own_cosmology(result):
+    boxes = [describe(*planted_tables(seed=seed, n_clusters=30)) for seed in (1, 2)]
+    boxes[1]["simulation"] |= {"h": 0.55, "omega_m": 0.2}
+    options = {"model": result, "labels": Labels(radius="r200c", inner=1, outer=4)}
+    whole, *parts = (find_boundary(each, **options).to_table() for each in (boxes, *boxes))
+    for name in ("r_over_r200m", "label"):
+        np.testing.assert_allclose(whole[name], np.concatenate([part[name] for part in parts]))
+
+
 def test_radii_from_the_sky_are_overlaid_on_a_simulation(result):
     row = MassBin(14, 15, 14.4, 25, r0=1.2, r0_error=0.2, r_reach=2.1, r_reach_error=0.3)
     sky = Compared("sky", False, "a survey", 0.05, ("u - r",), "by 3D radius", bins=(row,))

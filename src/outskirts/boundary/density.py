@@ -1,14 +1,11 @@
 """The splashback radius of a simulation's own galaxies, from their counts in spherical shells."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from outskirts.boundary.radius.layout import MAX_RADIUS, Bins
 from outskirts.boundary.sample import FEW_FAR, Sample
 from outskirts.boundary.splashback import EDGES, DensityFit, fit_splashback
-from outskirts.core.cuts import take
-from outskirts.simulations.catalogue import REGION, Catalogue
+from outskirts.simulations.catalogue import Catalogue
 
 
 def measure_splashback(sample: Sample, bins: Bins, seed: int) -> tuple[DensityFit, ...]:
@@ -17,7 +14,7 @@ def measure_splashback(sample: Sample, bins: Bins, seed: int) -> tuple[DensityFi
         reason = "too few galaxies lie far from clusters for this to be a complete volume"
         return (DensityFit(reason=reason),) * len(bins)
     counts, expected = np.zeros((2, len(sample.m200m), len(EDGES) - 1))
-    for region, rows in _regions(sample.catalogue):
+    for region, rows in sample.catalogue.regions():
         if region.simulation.box_size and len(rows):
             counts[rows], expected[rows] = shell_counts(region, region.simulation.box_size)
     if not expected.any():
@@ -25,17 +22,6 @@ def measure_splashback(sample: Sample, bins: Bins, seed: int) -> tuple[DensityFi
         return (DensityFit(reason=reason),) * len(bins)
     stacks = ((bins.of_cluster == i) & expected.all(axis=1) for i in range(len(bins)))
     return tuple(fit_splashback(counts[rows], expected[rows], seed=seed) for rows in stacks)
-
-
-def _regions(whole: Catalogue) -> Iterator[tuple[Catalogue, np.ndarray]]:
-    if REGION not in whole.clusters:
-        yield whole, np.arange(len(whole.r200m))
-    for name in np.unique(whole.clusters.get(REGION, [])):
-        rows, own = np.flatnonzero(whole.clusters[REGION] == name), whole.galaxies[REGION] == name
-        yield (
-            Catalogue(whole.simulation, take(whole.galaxies, own), take(whole.clusters, rows)),
-            rows,
-        )
 
 
 def shell_counts(region: Catalogue, box: float) -> tuple[np.ndarray, np.ndarray]:

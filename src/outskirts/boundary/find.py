@@ -18,7 +18,7 @@ from outskirts.boundary.network.training import train
 from outskirts.boundary.radius.analysis import analyse
 from outskirts.boundary.radius.layout import MASS_BINS, mass_edges
 from outskirts.boundary.result import BoundaryResult
-from outskirts.boundary.sample import Data, lay_out, match
+from outskirts.boundary.sample import Data, identity_of, lay_out, match
 from outskirts.core.errors import check_seed, require
 from outskirts.core.progress import log
 from outskirts.io.folder import PathLike
@@ -174,9 +174,7 @@ def find_boundary(
         "drop_features": drop_features,
     }
     return BoundaryResult(
-        provenance=provenance(
-            settings, seed, (opened.simulation, opened.galaxies, opened.clusters)
-        ),
+        provenance=provenance(settings, seed, identity_of(opened)),
         data=Data.of(sample.catalogue, *cautions),
         labels=labels,
         training=training,

@@ -1,6 +1,7 @@
 """Which galaxies teach the network what is cluster (0) and what is field (1)."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from outskirts.core.errors import InputError, require
 from outskirts.core.haloes import check_splashback_model, convert_mass, splashback_ratio
 from outskirts.core.quantities import value_of
 from outskirts.simulations.catalogue import HOST_SNAPSHOTS, MAX_HOST_SNAPSHOTS
+from outskirts.simulations.simulation import Simulation
 
 CLUSTER, FIELD, UNLABELLED = 0, 1, -1
 
@@ -113,14 +115,23 @@ def count(labels: np.ndarray) -> tuple[int, int]:
 
 def in_r200m(labels: Labels, sample: Sample) -> np.ndarray:
     """Each cluster's label radius over its R200m."""
-    z, cosmology = sample.catalogue.simulation.redshift, sample.catalogue.simulation.cosmology
+    if (key := (labels.radius, labels.splashback)) not in sample.label_radii:
+        sample.label_radii[key] = sample.catalogue.per_cluster(partial(_in_r200m, labels, sample))
+    return sample.label_radii[key]
+
+
+def _in_r200m(
+    labels: Labels, sample: Sample, simulation: Simulation, rows: np.ndarray
+) -> np.ndarray:
+    z, cosmology, mass = simulation.redshift, simulation.cosmology, sample.m200m[rows]
     if labels.radius == "r200m":
-        return np.ones(len(sample.m200m))
+        return np.ones(len(mass))
     if labels.radius == "r200c":
-        derived = convert_mass(sample.m200m, z, cosmology, "200m", "200c")
-        given = sample.catalogue.clusters.get("m200c", derived)
-        return cosmology.radius(np.where(given > 0, given, derived), z, "200c") / sample.r200m
-    ratio = splashback_ratio(sample.m200m, z, cosmology, labels.splashback)
+        m200c = convert_mass(mass, z, cosmology, "200m", "200c")
+        if (given := sample.catalogue.clusters.get("m200c")) is not None:
+            m200c = np.where(given[rows] > 0, given[rows], m200c)
+        return cosmology.radius(m200c, z, "200c") / sample.r200m[rows]
+    ratio = splashback_ratio(mass, z, cosmology, labels.splashback)
     require(
         np.isfinite(ratio).all(),
         f"The model {labels.splashback} is not calibrated for the most massive clusters at "

@@ -1,7 +1,7 @@
 """Galaxies matched to their nearest clusters: what every model of a run starts from."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Sample:
     features: Columns
     cluster: np.ndarray
     radius: np.ndarray
+    label_radii: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)  # once worked out
 
     @property
     def m200m(self) -> np.ndarray:
@@ -59,6 +60,16 @@ class Data:
         return cls(catalogue.simulation, *sizes, catalogue.cuts, catalogue.notes, cautions)
 
 
+def identity_of(catalogue: Catalogue) -> tuple[object, ...]:
+    """What a run's fingerprint is taken of."""
+    return (
+        catalogue.simulation,
+        catalogue.galaxies,
+        catalogue.clusters,
+        *catalogue.simulations.values(),
+    )
+
+
 def match(catalogue: Catalogue, names: Sequence[str]) -> Sample:
     """Compute the features, drop the galaxies that lack one, and find the nearest clusters."""
     for objects, columns in (("subhaloes", catalogue.galaxies), ("haloes", catalogue.clusters)):
@@ -76,10 +87,9 @@ def match(catalogue: Catalogue, names: Sequence[str]) -> Sample:
         catalogue, galaxies=take(catalogue.galaxies, keep), cuts=catalogue.cuts + cuts
     )
     cautions = catalogue.cautions + _losses(catalogue)
-    simulation = catalogue.simulation
     distance, cluster = catalogue.nearest_clusters()
-    sample = Sample(catalogue, take(values, keep), cluster, distance)
-    radius = distance * simulation.scale_factor / sample.r200m[cluster]
+    scale_factor = catalogue.per_cluster(lambda simulation, _: simulation.scale_factor)
+    radius = distance * scale_factor[cluster] / catalogue.r200m[cluster]
     if (far := np.mean(radius > MAX_RADIUS)) < FEW_FAR:
         caution = (
             f"Only {far:.0%} of the galaxies lie beyond {MAX_RADIUS:g} R200m; in a complete volume "
@@ -87,8 +97,8 @@ def match(catalogue: Catalogue, names: Sequence[str]) -> Sample:
             "are not typical, and the radii are biased."
         )
         cautions += (caution,)
-    catalogue = replace(catalogue, cautions=cautions)
-    return replace(sample, catalogue=catalogue, radius=np.where(radius < CENTRAL, 0.0, radius))
+    radius = np.where(radius < CENTRAL, 0.0, radius)
+    return Sample(replace(catalogue, cautions=cautions), take(values, keep), cluster, radius)
 
 
 def lay_out(sample: Sample, mass_bins: Sequence[float], seed: int) -> Layout:

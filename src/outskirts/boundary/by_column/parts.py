@@ -15,6 +15,7 @@ from outskirts.boundary.sample import Sample
 from outskirts.core.errors import require
 from outskirts.core.quantities import values_of
 from outskirts.simulations.catalogue import GALAXY_UNITS, HALO_UNITS
+from outskirts.simulations.simulation import Simulation
 
 MAX_PARTS = 7
 _LEAST_SCATTER = 0.02  # dex at fixed mass; a column with less was derived from the mass
@@ -133,11 +134,13 @@ def _values(sample: Sample, column: str) -> tuple[str, np.ndarray]:
     if name in catalogue.clusters:
         found["haloes"] = catalogue.clusters[name]
     elif name == "concentration" and "m200c" in catalogue.clusters:
-        z, cosmology = catalogue.simulation.redshift, catalogue.simulation.cosmology
-        density_ratio = float(cosmology.density(z, "200m") / cosmology.density(z, "200c"))
-        found["haloes"] = nfw_concentration(
-            catalogue.clusters["m200c"] / sample.m200m, density_ratio
-        )
+        ratio = catalogue.clusters["m200c"] / sample.m200m
+
+        def concentration(own: Simulation, rows: np.ndarray) -> np.ndarray:
+            mean, critical = (own.cosmology.density(own.redshift, d) for d in ("200m", "200c"))
+            return nfw_concentration(ratio[rows], float(mean / critical))
+
+        found["haloes"] = catalogue.per_cluster(concentration)
         require(
             np.nanstd(_at_fixed_mass(np.log10(found["haloes"]), np.log10(sample.m200m)))
             > _LEAST_SCATTER,

@@ -9,7 +9,7 @@ from outskirts.boundary.features import SETS
 from outskirts.boundary.labels import LabelRadius, Labels
 from outskirts.boundary.network.fitting import Recipe, recipe_cautions
 from outskirts.boundary.radius.layout import MASS_BINS, mass_edges
-from outskirts.boundary.sample import Data, lay_out, match
+from outskirts.boundary.sample import Data, identity_of, lay_out, match
 from outskirts.boundary.study import findings, grid
 from outskirts.boundary.study.grid import Job, Outcome
 from outskirts.boundary.study.result import StudyResult
@@ -134,7 +134,7 @@ def run_study(
         "recipe": recipe,
         "repeats": repeats,
     }
-    made = provenance(settings, seed, (opened.simulation, opened.galaxies, opened.clusters))
+    made = provenance(settings, seed, identity_of(opened))
     train = partial(
         Executor(jobs, scheduler).map, grid.run_job, shared=shared, threads=True, ordered=False
     )
