@@ -11,6 +11,8 @@ from .core.cosmology import Cosmology as Cosmology
 from .core.errors import InputError as InputError
 from .core.errors import OutskirtsWarning as OutskirtsWarning
 from .field_network.network import FieldNetwork as FieldNetwork
+from .field_network.scoring.result import NetworkEvaluation as NetworkEvaluation
+from .field_network.scoring.result import NetworkTraining as NetworkTraining
 from .membership.apply import classify as classify
 from .membership.apply import load_model as load_model
 from .membership.model import Model as Model
@@ -18,14 +20,14 @@ from .membership.orbits.project import project_pairs as project_pairs
 from .membership.orbits.result import Projection as Projection
 from .membership.scoring.compare import ClassifierComparison as ClassifierComparison
 from .membership.scoring.evaluate import EvaluateResult as EvaluateResult
-from .membership.scoring.evaluate import evaluate_model as evaluate_model
 from .membership.train import TrainResult as TrainResult
-from .membership.train import train_model as train_model
 from .mock.make import make_mock as make_mock
 from .report.result import Result as Result
 from .runs.compare import compare_runs as compare_runs
 from .runs.demo import run_demo as run_demo
 from .runs.load import load_result as load_result
+from .runs.models import evaluate_model as evaluate_model
+from .runs.models import train_model as train_model
 from .runs.observe import observe_simulation as observe_simulation
 from .simulations.observe.result import Observation as Observation
 from .simulations.selection import Selection as Selection

@@ -54,6 +54,10 @@ def train_model(
     Whole clusters are divided into folds, and each fold is scored by a model trained on the others.
     The model that is returned is then trained on all of them.
 
+    With ``classifier="field"`` it retrains the field network instead. ``pairs`` is then what
+    `observe_simulation` returned or saved, or a list of those; ``mass_range`` is of the true M200c;
+    and the result is a `NetworkTraining`. That needs ``outskirts[train]``.
+
     Parameters
     ----------
     pairs

@@ -16,6 +16,8 @@ _RESULTS = {
     "observe": "Observation",
     "train": "TrainResult",
     "evaluate": "EvaluateResult",
+    "train-field": "NetworkTraining",
+    "evaluate-field": "NetworkEvaluation",
     "members": "MembersResult",
     "stack": "StackResult",
 }

@@ -154,7 +154,7 @@ def _read(
             if not has_trees:
                 return source.read(replace(selection, min_stellar_mass=None), carry), None
     require(has_trees, f"`min_peak_mass` needs merger trees, and {source.why_no_trees()}.")
-    opened = source.open_trees(source.orbit_selection(cluster, peak, stars), jobs)
+    opened = source.open_trees(source.orbit_selection(cluster, peak, stars), jobs, carry)
     return opened.snapshot, opened
 
 

@@ -14,9 +14,11 @@ def _limits(text: str) -> tuple[float, ...]:
     return limits
 
 
-PAIRS = Argument(
-    "pairs", Path, "What `project` wrote, or any table with cluster_id, r, v and label.", "PAIRS"
+_INPUTS = (
+    "What `project` wrote, or any table with cluster_id, r, v and label. For the field network, "
+    "one or more folders that `observe` wrote."
 )
+PAIRS = Argument("pairs", list[Path], _INPUTS, "PAIRS|OBSERVED...")
 SCALES = Option("scales", str, "r200m,vc or r200c,sigma, if the table does not say.", "S")
 MASS_RANGE = Option(
     "mass_range", str, "Use only these hosts, in log10 Msun.", "LOW,HIGH", "all", _limits
@@ -26,7 +28,9 @@ _FEATURES = "r,v or r3d,vr, with any other numeric columns of the pairs, such as
 
 @takes(
     PAIRS,
-    Option("classifier", str, "mlp, forest, knn or logistic.", "NAME", "mlp"),
+    Option(
+        "classifier", str, "mlp, forest, knn or logistic; or field, the network.", "NAME", "mlp"
+    ),
     Option("features", str, _FEATURES, "A,B", ("r", "v")),
     SCALES,
     MASS_RANGE,
@@ -36,5 +40,8 @@ _FEATURES = "r,v or r3d,vr, with any other numeric columns of the pairs, such as
     *SAVING,
 )
 def train(**given: Any) -> None:
-    """Train a classifier of orbiting, infalling and background galaxies."""
-    common.run("train", outskirts.train_model, **given)
+    """Retrain the field network, or train a classifier of orbiting and infalling galaxies."""
+    from outskirts.runs.models import names_field
+
+    kind = "train-field" if names_field(given.get("classifier")) else "train"
+    common.run(kind, outskirts.train_model, **given)

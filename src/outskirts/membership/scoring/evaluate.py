@@ -99,6 +99,10 @@ def evaluate_model(
 ) -> EvaluateResult:
     """Score a model on labelled pairs, such as those of another simulation or mass range.
 
+    If ``model`` is ``"field"`` or a retrained field network, ``pairs`` is what `observe_simulation`
+    returned or saved, or a list of those; ``mass_range`` is of the true M200c; and the result is a
+    `NetworkEvaluation`.
+
     Parameters
     ----------
     model

@@ -58,6 +58,12 @@ class Observation(Result):
     def has_orbits(self) -> bool:
         return "class" in self.true_pairs.colnames
 
+    @property
+    def halo_places(self) -> np.ndarray:
+        """For each listed cluster a row of numbers, which is the same for all views of one halo."""
+        names = "box_x", "box_y", "box_z", "log_m200m"
+        return np.column_stack([np.asarray(self.true_clusters[name]) for name in names])
+
     def truth_of(self, cluster: ArrayLike, input_row: ArrayLike) -> Columns:
         """The truth about any pairs, given the clusters' names and the galaxies' rows.
 
@@ -97,7 +103,7 @@ class Observation(Result):
             "simulation": asdict(self.simulation),
             "n_galaxies": len(self.galaxies),
             "n_clusters": len(self.true_clusters),
-            "n_haloes": len(np.unique(self.true_clusters["box_x", "box_y", "box_z"].as_array())),
+            "n_haloes": len(np.unique(self.halo_places, axis=0)),
             "z_limits": self.z_limits,
             "area": self.area,
             "has_orbits": self.has_orbits,

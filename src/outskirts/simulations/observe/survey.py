@@ -39,6 +39,10 @@ def observe(
         design.axes or REGION not in catalogue.clusters,
         "Separate boxes or zooms make no contiguous survey. Observe them with `fields='xyz'`.",
     )
+    require(
+        not catalogue.simulations,
+        "These catalogues differ in cosmology or size, and a survey has one. Observe them apart.",
+    )
     absolute, light_note = columns.absolute_magnitudes(catalogue, for_light)
     own = columns.carried(catalogue.galaxies, design.carry)
     members = truth.inside(catalogue)
@@ -86,7 +90,7 @@ def observe(
         true_pairs |= labeller(listed["id"][pairs["cluster"]], ids[pairs["galaxy"]])
         true_pairs["class"] = np.array([*truth.CLASSES, ""])[true_pairs["class"]]
     if lit or design.density:
-        notes.append(light_note)
+        notes += [light_note, *_too_deep(galaxies, design)]
     return Observation(
         record,
         catalogue.simulation,
@@ -164,6 +168,18 @@ def _targets(
     if design.completeness < 1:
         tests["missed at random"] = rng.random(count) < design.completeness
     return apply_cuts("galaxies on the sky", tests) if tests else (np.ones(count, bool), ())
+
+
+def _too_deep(galaxies: Columns, design: Design) -> list[str]:
+    """Nearby, a flux limit asks for fainter galaxies than the simulation holds."""
+    faintest = np.nanquantile(galaxies["absolute_magnitude"], 0.99)
+    modulus = galaxies["magnitude"] - galaxies["absolute_magnitude"]
+    short = modulus + faintest < (design.magnitude_limit or 0)
+    note = (
+        f"Few of the simulation's galaxies are fainter than {faintest:.1f}, so out to z = "
+        f"{galaxies['z'][short].max(initial=0):.3f} the survey ends there, short of its flux limit."
+    )
+    return [note] if short.mean() > 0.2 else []
 
 
 def _true_clusters(catalogue: Catalogue, seen: Columns, design: Design) -> Columns:

@@ -1,0 +1,1 @@
+"""How well a field network does on a mock survey, whose truth is known."""

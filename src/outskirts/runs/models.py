@@ -1,0 +1,65 @@
+"""`train_model` and `evaluate_model`, which reach the classifiers and the field network alike."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from outskirts.core.errors import require
+from outskirts.field_network.network import FILE, FieldNetwork
+from outskirts.membership import train as classifiers
+from outskirts.membership.scoring import evaluate as scoring
+
+FIELD = "field"
+
+
+def names_field(name: object) -> bool:
+    return isinstance(name, str) and name.strip().lower() == FIELD
+
+
+def is_network(model: object) -> bool:
+    """Whether this is a field network: by name, in memory, or as ``train`` saved it."""
+    if isinstance(model, str | Path):
+        path = Path(model).expanduser()
+        return names_field(model) or path.name == FILE or (path / FILE).is_file()
+    return isinstance(getattr(model, "network", model), FieldNetwork)
+
+
+def _train(pairs: Any, **options: Any) -> Any:
+    if not names_field(options.get("classifier")):
+        return classifiers.train_model(_one(pairs), **options)
+    from outskirts.runs.network import train_network  # late, for the classifiers' start-up
+
+    del options["classifier"]
+    return train_network(pairs, **_for_network(options))
+
+
+def _evaluate(model: Any, pairs: Any, **options: Any) -> Any:
+    if not is_network(model):
+        return scoring.evaluate_model(model, _one(pairs), **options)
+    from outskirts.runs.network import evaluate_network
+
+    return evaluate_network(None if names_field(model) else model, pairs, **_for_network(options))
+
+
+def _one(pairs: Any) -> Any:
+    """The command line gives a list of paths."""
+    if not (isinstance(pairs, list) and all(isinstance(each, str | Path) for each in pairs)):
+        return pairs
+    require(
+        len(pairs) == 1, "Give one table of pairs. Only the field network takes several inputs."
+    )
+    return pairs[0]
+
+
+def _for_network(options: dict[str, Any]) -> dict[str, Any]:
+    for name in "features", "scales", "folds":
+        require(
+            options.pop(name, None) is None,
+            f"`{name}` is for the classifiers of pairs, not the field network. Leave it out.",
+        )
+    return options
+
+
+train_model: Callable[..., Any] = wraps(classifiers.train_model)(_train)
+evaluate_model: Callable[..., Any] = wraps(scoring.evaluate_model)(_evaluate)
