@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 from astropy.units import Quantity
@@ -26,7 +27,7 @@ from outskirts.simulations.tracks import Tracks, Trees
 
 LIGHTEST_HOST = 1e13  # Msun
 
-Span = float | Sequence[float] | Quantity | None
+Span: TypeAlias = float | Sequence[float] | Quantity | None
 
 
 @warns

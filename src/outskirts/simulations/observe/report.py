@@ -46,7 +46,7 @@ def observation_page(seen: "Observation") -> Page:
         Chart("sky", partial(_sky, seen), sky),
         Chart("counts", partial(_counts, seen), counts),
     ]
-    made = [*seen.notes, *([cuts_grid(seen.cuts)] if seen.cuts else [])]
+    made: list[str | Grid] = [*seen.notes, *([cuts_grid(seen.cuts)] if seen.cuts else [])]
     sections = [
         Section("The survey", figures),
         Section("Tables", [Grid(["Table", "Holds"], _FILES)]),

@@ -112,7 +112,7 @@ def _with_velocities(catalogue: Catalogue) -> Catalogue:
         f"The galaxies of {catalogue.simulation.name} have no velocity vectors, so they can be "
         "given no redshifts. Add velocity to the catalogue's description, as three columns.",
     )
-    known = np.isfinite(catalogue.galaxies["velocity"]).all(axis=1)
+    known = np.isfinite(catalogue.galaxies["velocity"].sum(axis=1))
     require(known.any(), "No galaxy is left that has a velocity. Lower `min_stellar_mass`.")
     if known.all():
         return catalogue

@@ -77,7 +77,7 @@ def completed(
             f"The M200c of {np.sum(~known):,} haloes is derived from M200m, for NFW haloes with "
             "Diemer & Joyce 2019 concentrations."
         )
-    known = np.isfinite(haloes.get("velocity", np.full((count, 3), np.nan))).all(axis=1)
+    known = np.isfinite(haloes.get("velocity", np.full((count, 3), np.nan)).sum(axis=1))
     if not known.all():
         total = np.zeros((count, 3))
         np.add.at(total, cluster, catalogue.galaxies["velocity"][galaxy])
