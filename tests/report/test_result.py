@@ -10,7 +10,7 @@ from astropy.table import Table
 from matplotlib.figure import Figure
 
 from outskirts import InputError
-from outskirts.report.page import Chart, Page, Section
+from outskirts.report.page import Chart, Page, Section, render, render_answer
 from outskirts.report.result import Result, Tables, provenance
 from outskirts.report.style import panels
 
@@ -143,3 +143,11 @@ def test_saving_holds_one_derived_table_at_a_time(tmp_path, monkeypatch):
     monkeypatch.setattr(Toy, "tables", lambda _: Tables(dict.fromkeys("abc", make)))
     toy().save(tmp_path)
     assert [Table.read(tmp_path / f"{name}.ecsv")["n"][0] for name in "abc"] == [0, 1, 2]
+
+
+def test_a_page_names_options_and_a_notebook_arguments():
+    page = Page("Toy", ["Give `stellar_mass`, or <b>`recentre=True`."], [])
+    assert "Give --stellar-mass, or &lt;b&gt;--recentre." in render(page, {}, "")
+    assert "<code>stellar_mass</code>, or &lt;b&gt;<code>recentre=True</code>" in render_answer(
+        page
+    )

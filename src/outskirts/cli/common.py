@@ -1,12 +1,12 @@
 """The way that every command runs and ends."""
 
-import re
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
+
+from outskirts.report.spelling import with_options
 
 if TYPE_CHECKING:
     from outskirts.report.page import Page
@@ -14,27 +14,13 @@ if TYPE_CHECKING:
 
 # For a console that is not Unicode, which shows any other letter that it lacks as a question mark.
 _SPELT = str.maketrans({"σ": "sigma", "−": "-", "≥": ">=", "≤": "<=", "☉": "sun", "Δ": "Delta"})
-_QUOTES = "'\""
 # What each Python argument is called in the running command.
 flags: dict[str, str] = {}
 
 
 def with_flags(text: str) -> str:
-    """A message for the command line: `overwrite=True` becomes --overwrite, `z=0.1` --z 0.1."""
-
-    def flag(found: re.Match[str]) -> str:
-        name, value = found.groups()
-        if value is None:
-            return flags.get(name, found[0])
-        if value in ("True", "False"):
-            return flags.get(f"{name}={value}", found[0])
-        if name not in flags:
-            return found[0]
-        if pairs := re.findall(r"'(\w+)': ('[^']*'|\d+)", value):  # a dictionary repeats the flag
-            return " ".join(f"{flags[name]} {key}={each.strip(_QUOTES)}" for key, each in pairs)
-        return f"{flags[name]} {shlex.quote(value.strip(_QUOTES))}"
-
-    return re.sub(r"`(\w+)(?:=([^`]+))?`", flag, text)
+    """A message with the running command's options in place of Python's arguments."""
+    return with_options(text, flags.get)
 
 
 def run(

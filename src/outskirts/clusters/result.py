@@ -227,8 +227,19 @@ class MembersResult(Result):
         return Portrait(row, galaxies[np.asarray(near)], self.findings, self.run.cosmology)
 
     def _files(self, exports: str | Sequence[str] = ()) -> dict[str, Callable[[Path], object]]:
-        tables, caustic = (self.galaxies, self.clusters), self.findings.get("caustic")
-        return run_files(Handoff(*tables, self.run.cosmology, self.mock, caustic), exports)
+        listed = replace(self.run, single=False)  # so that only the pairs asked for get rows
+        run = Handoff(
+            self.clusters,
+            self.catalogue,
+            self.pairs,
+            join=lambda pairs: replace(self, pairs=pairs, run=listed).galaxies,
+            whole=self._galaxies,
+            cosmology=self.run.cosmology,
+            mock=self.mock,
+            caustic=self.findings.get("caustic"),
+            properties=tuple(each.name for each in self.populations),
+        )
+        return run_files(run, exports)
 
     def _numbers(self) -> dict[str, Any]:
         run, counts = self.run, page.flag_counts(self.clusters)

@@ -2,13 +2,16 @@
 
 import base64
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import jinja2
+from markupsafe import Markup, escape
 
 from outskirts.core.cuts import Cut
+from outskirts.report.spelling import with_options
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -85,12 +88,17 @@ _templates.filters["kind"] = lambda block: type(block).__name__
 def render(page: Page, images: Mapping[str, bytes], footer: str) -> str:
     """The whole page, with each chart's PNG inside it."""
     encoded = {name: base64.b64encode(png).decode("ascii") for name, png in images.items()}
-    return _templates.get_template("page.html").render(page=page, images=encoded, footer=footer)
+    template = _templates.get_template("page.html")
+    return template.render(page=page, images=encoded, footer=footer, said=with_options)
 
 
 def render_answer(page: Page) -> str:
-    """The title and the answer alone, for a notebook."""
-    return _templates.get_template("answer.html").render(page=page)
+    """The title and the answer alone, for a notebook, whose reader does use Python's names."""
+    return _templates.get_template("answer.html").render(page=page, said=_as_code)
+
+
+def _as_code(text: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def number(value: float | None, digits: int = 2) -> str:

@@ -1,6 +1,7 @@
 """``explore.html``: the sky, phase space and table of each cluster, linked in one offline page."""
 
 import base64
+import json
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -9,82 +10,182 @@ import jinja2
 import numpy as np
 from astropy.table import Column, Table
 
-from outskirts.clusters.exports.handoff import Handoff, texts
-from outskirts.clusters.galaxy_table import owners
-from outskirts.clusters.report.points import never_entered
+from outskirts.clusters.checks.registry import FLAGS
+from outskirts.clusters.exports.handoff import Handoff, texts, without_idle_times
+from outskirts.core.cosmology import LIGHT
+from outskirts.core.cuts import Columns
+from outskirts.core.placeholders import without_placeholders
+from outskirts.report.spelling import with_options
 from outskirts.report.style import CLASS_COLOURS, COLOURS
+from outskirts.survey.limits import UNCUT
 from outskirts.survey.sky import distance
 
-MAX_CLUSTERS, MAX_GALAXIES = 2000, 500_000
-_MAX_CELLS, _MAX_COLUMNS, _MAX_TEXT = 2_000_000, 100, 80  # of the user's own columns
+MAX_CLUSTERS, MAX_GALAXIES, MAX_BYTES = 50_000, 400_000, 50_000_000
 _FASTEST = 6500.0  # km/s
-_CLUSTERS = "name ra dec z sigma log_m200c log_m200c_caustic r200c n_within_r200c ds_p flags"
-_GALAXIES = (
-    "outskirts_class outskirts_ra outskirts_dec outskirts_radius outskirts_velocity p_orbiting "
-    "p_infalling p_backsplash r3d infall_time in_caustic ds_delta"
-)
+_REACH, _BLIND_REACH = 7.0, 0.5  # where no cluster was found: Mpc, or degrees without a redshift
+_SCRIPTS = ("columns.js", "tables.js", "plots.js", "page.js")
+
+# What the page calls our columns, in its order, and the decimals that it shows.
+_CLUSTERS = {
+    "name": ("Name", None),
+    "z": ("z", 4),
+    "log_m200c": ("log M200c (M☉)", 2),
+    "n_within_r200c": ("Members in R200c", 0),
+    "sigma": ("σ (km/s)", 0),
+    "r200c": ("R200c (Mpc)", 2),
+    "richness": ("Richness", 1),
+    "log_m200c_kinematic": ("log M200c from velocities", 2),
+    "log_m200c_richness": ("log M200c from richness", 2),
+    "log_m200c_caustic": ("log M200c from the caustic", 2),
+    "ds_p": ("Substructure p-value", 3),
+    "ra": ("RA (deg)", 4),
+    "dec": ("Dec (deg)", 4),
+    "flags": ("Flags", None),
+}
+_ERRORS = ("_error", "_p16", "_p84")
+_GALAXIES = {
+    "outskirts_class": ("Class", None),
+    "outskirts_radius": ("Projected radius (Mpc)", 3),
+    "outskirts_velocity": ("Velocity (km/s)", 0),
+    "p_orbiting": ("P(orbiting)", 3),
+    "p_infalling": ("P(infalling)", 3),
+    "p_backsplash": ("P(backsplash)", 3),
+    "r3d": ("3D radius (R200m)", 2),
+    "infall_time": ("Time since infall (Gyr)", 1),
+    "outskirts_ra": ("RA (deg)", 6),
+    "outskirts_dec": ("Dec (deg)", 6),
+    "outskirts_z": ("Redshift", 5),
+}
+_IF_ROOM = {
+    "other_host": ("Other host", None),
+    "p_background": ("P(background)", 3),
+    "in_caustic": ("Inside the caustic", None),
+    "ds_delta": ("Dressler-Shectman δ", 2),
+    "input_row": ("Row of the input", 0),
+}
 
 
 def write(run: Handoff, path: Path) -> None:
-    """Write the page, with as many of the heaviest clusters as the limits allow."""
-    clusters, rows = _chosen(run)
-    given = [name for name in run.given if name != run.identifier]
-    kept = given[: min(_MAX_CELLS // max(len(rows), 1), _MAX_COLUMNS)]
-    names = [run.identifier, *_GALAXIES.split(), *kept]
-    galaxies = run.galaxies[rows]
-    if "infall_time" in galaxies.colnames:
-        galaxies["infall_time"][never_entered(galaxies)] = np.nan
-    caustic = Table(names=["cluster"]) if run.caustic is None else run.caustic
+    """Write the page: the clusters, with the galaxies of as many of the heaviest as fit."""
+    heaviest = np.argsort(-np.asarray(run.clusters["log_m200c"]), kind="stable")[:MAX_CLUSTERS]
+    listed, (pairs, held) = np.sort(heaviest), _pairs(run, heaviest)
+    clusters, galaxies = run.clusters[listed], without_idle_times(run.join(pairs))
+    galaxies["outskirts_z"] = run.survey.z[pairs["row"]]
+    columns, left_out = _galaxy_columns(run, galaxies)
+    names = [name + end for name in _CLUSTERS for end in ("", *_ERRORS)]
+    raised = {flag for text in set(clusters["flags"].tolist()) for flag in text.split(",")}
+    caustic = Table({"cluster": np.array([], str)}) if run.caustic is None else run.caustic
+    caustic = caustic[np.isin(caustic["cluster"], run.clusters["name"][held])]
+    distances = [distance(z, run.cosmology) if z > 0 else np.nan for z in clusters["z"].tolist()]
     data = {
-        "clusters": _columns(clusters, _CLUSTERS.split(), slice(None)),
-        "galaxies": _columns(galaxies, names, slice(None)),
-        "caustic": _columns(
-            caustic, caustic.colnames, np.isin(caustic["cluster"], clusters["name"])
-        ),
-        "starts": np.r_[0, np.cumsum(clusters["shown"])].tolist(),
-        "distances": [distance(z, run.cosmology) if z > 0 else None for z in clusters["z"]],
+        "clusters": [_encoded(clusters[n], _CLUSTERS) for n in names if n in clusters.colnames],
+        "galaxies": columns,
+        "caustic": [_encoded(column, {}) for column in caustic.itercols()],
+        "distances": _packed(np.array(distances, "f4")),
+        "starts": [*pairs["cluster"].searchsorted(listed).tolist(), len(galaxies)],
+        "held": _packed(np.isin(listed, held).astype("u1")),
+        "flags": {flag: with_options(text) for flag, text in FLAGS.items() if flag in raised},
         "classColours": CLASS_COLOURS,
         "colours": COLOURS,
+        "mock": run.mock,
     }
-    here = files("outskirts.clusters.exports")
-    page = jinja2.Template((here / "explore.html").read_text("utf-8"), autoescape=True).render(
-        data=data,
-        mock=run.mock,
-        limits=(MAX_CLUSTERS, MAX_GALAXIES),
-        clusters=(len(clusters), len(run.clusters)),
-        columns=(len(kept), len(given)),
-        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
-        script=(here / "explore.js").read_text("utf-8"),
+    here = files("outskirts.clusters.exports") / "explorer"
+    template = jinja2.Template((here / "page.html").read_text("utf-8"), autoescape=True)
+    with path.open("w", encoding="utf-8") as file:
+        file.writelines(
+            template.generate(
+                data=json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"),
+                mock=run.mock,
+                counts={"all": len(run.clusters), "listed": len(listed), "held": len(held)},
+                left_out=left_out,
+                plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+                script="\n".join((here / name).read_text("utf-8") for name in _SCRIPTS),
+            )
+        )
+
+
+def _pairs(run: Handoff, heaviest: np.ndarray) -> tuple[Columns, np.ndarray]:
+    """The pairs to show, cluster after cluster, and the clusters whose pairs those are."""
+    owner, measured = run.pairs["cluster"], np.isfinite(run.clusters["log_m200c"])
+    shown = np.isfinite(run.pairs["p_orbiting"]) & (abs(run.pairs["outskirts_velocity"]) < _FASTEST)
+    totals = np.bincount(owner[shown], minlength=len(run.clusters))[heaviest].cumsum()
+    held = heaviest[: max(np.sum(totals <= MAX_GALAXIES), 1)]
+    parts = [run.take(np.flatnonzero(shown & np.isin(owner, held)))]
+    room = MAX_GALAXIES - len(parts[0]["row"])
+    for place in np.flatnonzero(~measured[held]):
+        around = _around(run, held[place], parts[0])
+        if (room := room - len(around["row"])) < 0 and place:
+            held = held[:place]
+            break
+        parts.append(around)
+    order = np.argsort(np.concatenate([part["cluster"] for part in parts]), kind="stable")
+    return {n: np.concatenate([part[n] for part in parts])[order] for n in parts[0]}, held
+
+
+def _around(run: Handoff, cluster: int, like: Columns) -> Columns:
+    """Pairs with no classes for the galaxies about a centre at which nothing was found."""
+    ra, dec, z = (run.clusters[name][cluster] for name in ("ra", "dec", "z"))
+    found: Columns = {"row": np.zeros(0, int)}
+    if run.survey.used.any() and z > 0:
+        spread, angle = _FASTEST / LIGHT * (1 + z), _REACH / distance(z, run.cosmology)
+        field = run.survey.index.cone(ra, dec, angle, (z - spread, z + spread)).field(
+            z, run.cosmology
+        )
+        found = {"row": field.rows, "outskirts_velocity": field.velocity}
+        found["outskirts_radius"] = np.hypot(field.east, field.north)
+    elif run.survey.used.any():
+        found = {"row": run.survey.index.cone(ra, dec, np.radians(_BLIND_REACH), UNCUT).rows}
+    blanks = {"f": np.nan, "i": -1}
+    given: dict[str, Any] = found | {"cluster": cluster}
+    return {
+        name: np.full(len(found["row"]), given.get(name, blanks.get(v.dtype.kind, 0)), v.dtype)
+        for name, v in like.items()
+    }
+
+
+def _galaxy_columns(run: Handoff, galaxies: Table) -> tuple[list[dict[str, Any]], int]:
+    """Those that the page needs, then the others while there is room; and how many are left out."""
+    present, titles = galaxies.colnames, _GALAXIES | _IF_ROOM
+    needed = dict.fromkeys(name for name in (run.identifier, *_GALAXIES) if name in present)
+    ours = present[present.index("input_row") :]
+    others = [*(n for n in run.properties if n in run.given), *_IF_ROOM, *run.given, *ours]
+    spare = set(present) - {*needed, "outskirts_cluster", "outskirts_flags"}
+    others = [name for name in dict.fromkeys(others) if name in spare]
+    columns, room = [], MAX_BYTES
+    for name in (*needed, *others):
+        if name in needed or room > len(galaxies) * min(galaxies[name].itemsize, 8):
+            column = _encoded(galaxies[name], titles if name in ours else None)
+            size = len(column["values"]["bytes"]) + sum(map(len, column.get("labels", ())))
+            if name in needed or size <= room:
+                columns.append(column)
+                room -= size
+    return columns, len(needed) + len(others) - len(columns)
+
+
+def _encoded(column: Column, titles: dict[str, Any] | None) -> dict[str, Any]:
+    """Numbers as their own bytes, and all else as places in a list of labels.
+
+    ``titles`` is None for one of the user's columns, which may hold codes such as -99.
+    """
+    name, kind, values = column.name, column.dtype.kind, np.asarray(column)
+    title, decimals = (titles or {}).get(name) or (
+        name + f" ({column.unit})" * bool(column.unit),
+        None,
     )
-    path.write_text(page, "utf-8")
+    found = {"name": name, "title": title, "decimals": decimals, "about": column.description or ""}
+    if kind not in "iuf":
+        labels, values = np.unique(texts(column), return_inverse=True)
+        values = values.astype(np.min_scalar_type(len(labels)))
+        return found | {"labels": labels.tolist(), "values": _packed(values)}
+    if np.ma.is_masked(column):
+        found["masked"] = _packed(np.ma.getmaskarray(column).astype("u1"))
+    if titles is None:
+        real = without_placeholders(np.ma.filled(np.ma.asarray(column, float), np.nan))
+        if len(real := real[np.isfinite(real)]):
+            found["real"] = [real.min(), real.max()]
+    size = min(max(values.itemsize, 4), 8) if kind == "f" else values.itemsize
+    return found | {"values": _packed(values.astype(f"<{kind}{size}"))}
 
 
-def _chosen(run: Handoff) -> tuple[Table, np.ndarray]:
-    """The clusters that fit, in their own order, and the rows of their galaxies in that order."""
-    galaxies = run.galaxies
-    unmeasured = (galaxies["outskirts_flags"] == "no_cluster") & (galaxies["outskirts_radius"] < 7)
-    slow = np.abs(galaxies["outskirts_velocity"]) < _FASTEST
-    rows = np.flatnonzero(slow & (np.isfinite(galaxies["p_orbiting"]) | unmeasured))
-    place = owners(galaxies, run.clusters)[rows]
-    counts = np.bincount(place, minlength=len(run.clusters))
-    heaviest = np.argsort(-np.asarray(run.clusters["log_m200c"]), kind="stable")[:MAX_CLUSTERS]
-    chosen = np.sort(heaviest[: max(np.sum(np.cumsum(counts[heaviest]) <= MAX_GALAXIES), 1)])
-    clusters, wanted = run.clusters[chosen], np.isin(place, chosen)
-    clusters["shown"] = counts[chosen]
-    return clusters, rows[wanted][np.argsort(place[wanted], kind="stable")]
-
-
-def _columns(table: Table, names: list[str], rows: Any) -> list[dict[str, Any]]:
-    return [_encoded(table[name][rows]) for name in names if name in table.colnames]
-
-
-def _encoded(column: Column) -> dict[str, Any]:
-    """Numbers as the bytes of floats. Anything else is text, as is an integer too long for one."""
-    kind, values, labels = column.dtype.kind, np.ma.asarray(column), None
-    if kind not in "iuf" or (kind != "f" and (abs(values.astype(float)) >= 2**53).any()):
-        labels, codes = np.unique([text[:_MAX_TEXT] for text in texts(values)], return_inverse=True)
-        values, labels = np.ma.asarray(codes, "f4"), labels.tolist()
-    size = 4 if values.dtype.str[1:] == "f4" else 8
-    packed = base64.b64encode(np.ma.filled(values.astype(f"<f{size}"), np.nan).tobytes()).decode()
-    unit = str(column.unit or "")
-    return {"name": column.name, "unit": unit, "labels": labels, "size": size, "packed": packed}
+def _packed(values: np.ndarray) -> dict[str, str]:
+    return {"type": values.dtype.str[1:], "bytes": base64.b64encode(values.tobytes()).decode()}

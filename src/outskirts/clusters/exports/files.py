@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from outskirts.clusters.exports import explore, journal, viewers
+from outskirts.clusters.exports import ds9, explore, journal, votable
 from outskirts.clusters.exports.handoff import Handoff
 from outskirts.core.errors import require
 
@@ -16,8 +16,8 @@ EXPORTS: dict[str, dict[str, Callable[[Handoff, Path], None]]] = {
         "clusters.mrt": journal.clusters_mrt,
         "galaxies.mrt": journal.galaxies_mrt,
     },
-    "votable": {name + ".vot": partial(viewers.votable, name) for name in ("galaxies", "clusters")},
-    "ds9": {"galaxies.reg": viewers.ds9},
+    "votable": {"galaxies.vot": votable.galaxies, "clusters.vot": votable.clusters},
+    "ds9": {"galaxies.reg": ds9.write},
 }
 
 
@@ -34,10 +34,10 @@ def run_files(
 ) -> dict[str, Callable[[Path], object]]:
     """What writes ``explore.html``, and each file of these exports."""
     writers = {file: write for n in check_exports(exports) for file, write in EXPORTS[n].items()}
-    if "outskirts_class" not in run.galaxies.colnames:
-        require(not writers, "This run is from version 1.0. To export it, run members again.")
+    if (np.isnan(run.survey.ra) & run.survey.used).any():
+        require(not writers, "This run kept too few positions to export. Run members again.")
         return {}
-    if not np.isfinite(run.galaxies["p_orbiting"]).any():
+    if not np.isfinite(run.pairs["p_orbiting"]).any():
         writers.pop("galaxies.mrt", None)  # the format has no empty table
     writers["explore.html"] = explore.write
     return {file: partial(write, run) for file, write in writers.items()}

@@ -1,12 +1,13 @@
 """Tables for a paper: an AASTeX deluxetable, and the AAS machine-readable format."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from astropy.table import MaskedColumn, Table
+from astropy.table import Table
 
-from outskirts.clusters.exports.handoff import Handoff, texts
-from outskirts.survey.sky import moved
+from outskirts.clusters.exports import mrt
+from outskirts.clusters.exports.handoff import Handoff, texts, without_idle_times
 
 # Each measurement's heading in LaTeX, and its decimals where it has no error.
 _MEASURED = {
@@ -19,8 +20,18 @@ _MEASURED = {
     "log_m200c": (r"$\log M_{\rm 200c}$", 2),
     "log_m200c_caustic": (r"$\log M_{\rm 200c}^{\rm caustic}$", 2),
 }
-_GALAXY_DECIMALS = {"outskirts_ra": 6, "outskirts_dec": 6, "outskirts_radius": 3}
-_GALAXY_DECIMALS |= {"outskirts_velocity": 0, "p_orbiting": 2, "p_infalling": 2, "p_background": 2}
+# What only the machine-readable tables have room for, with the decimals of each.
+_MORE = {"richness": 1, "log_m200c_kinematic": 2, "log_m200c_richness": 2}
+_CHECKS = {"mass_given": 0, "ds_p": 4, "gaussian_p": 4}
+_GALAXIES = {"outskirts_radius": 3, "outskirts_velocity": 0}
+_GALAXIES |= {f"p_{name}": 2 for name in ("orbiting", "infalling", "background", "backsplash")}
+_GALAXIES |= {"r3d": 2, "infall_time": 1}
+_LABELS = {"ra": "RAdeg", "dec": "DEdeg", "name": "Name"}
+_EXPLAINED = {
+    "RAdeg": "Right ascension in decimal degrees (ICRS)",
+    "DEdeg": "Declination in decimal degrees (ICRS)",
+    "infall_time": "Median time since first entering R200m; blank if it probably never has",
+}
 _TEX = (
     {c: rf"\{c}" for c in "&%$#_{}"} | {c: f"{{${c}$}}" for c in "<>|"} | {"[": "{[}", "*": "{*}"}
 )
@@ -32,7 +43,7 @@ def clusters_latex(run: Handoff, path: Path) -> None:
     clusters, escapes = run.clusters, str.maketrans(_TEX)
     table = Table({"Cluster": [name.translate(escapes) for name in texts(clusters["name"])]})
     for name in filter(clusters.colnames.__contains__, _MEASURED):
-        rows = zip(clusters[name], *_errors(clusters, name), strict=True)
+        rows = np.column_stack([clusters[name], *_errors(clusters, name)]).tolist()
         table[_MEASURED[name][0]] = [_cell(*row, _MEASURED[name][1]) for row in rows]
     given, masses = np.asarray(clusters["mass_given"]), _MEASURED["log_m200c"][0]
     table[masses] = np.strings.add(table[masses], np.where(given, r"\tablenotemark{a}", ""))
@@ -58,48 +69,49 @@ def clusters_latex(run: Handoff, path: Path) -> None:
 
 def clusters_mrt(run: Handoff, path: Path) -> None:
     """The same values, with the decimals that each column's smallest error needs."""
-    decimals: dict[str, int] = {}
-    for name in filter(run.clusters.colnames.__contains__, _MEASURED):
-        errors = np.ravel(_errors(run.clusters, name))
-        digits = max((_decimals(e) for e in errors[errors > 0]), default=_MEASURED[name][1])
-        decimals |= {name + end: max(digits, 0) for end in ("", "_error", "_p16", "_p84")}
-    decimals |= {"mass_given": 0, "ds_p": 4, "gaussian_p": 4}
-    _mrt(run.clusters, ["name", *decimals, "flags"], decimals, f"{run.label}Clusters", path)
+    clusters, entries = run.clusters, _entries(run.clusters, {"name": None})
+    for name, usual in ({name: each[1] for name, each in _MEASURED.items()} | _MORE).items():
+        if name in clusters.colnames:
+            errors = np.ravel(_errors(clusters, name))
+            digits = _decimals(errors[errors > 0].min()) if (errors > 0).any() else usual
+            entries += _entries(clusters, {name: min(max(digits, 0), 8)})
+    entries += _entries(clusters, _CHECKS | {"flags": None})
+    mrt.write(entries, f"{run.label}Clusters", path)
 
 
 def galaxies_mrt(run: Handoff, path: Path) -> None:
     """The galaxies that have a class."""
-    given = run.classified()
-    ours = ["outskirts_cluster", *_GALAXY_DECIMALS, "outskirts_class", "in_caustic"]
-    table = given[[name for name in ours if name in given.colnames]]
-    z = dict(zip(run.clusters["name"], run.clusters["z"], strict=True))
-    table["z"] = [
-        moved(z[name], float(v)) for name, v in given.iterrows(ours[0], "outskirts_velocity")
+    pairs = run.take(run.classified())
+    table = without_idle_times(run.join(pairs))
+    name = table[run.identifier]
+    entries = [
+        mrt.Entry("ID", name, name.description or "Identifier"),
+        *_entries(table, {"outskirts_cluster": None, "outskirts_ra": 6, "outskirts_dec": 6}),
+        mrt.Entry("z", run.survey.z[pairs["row"]], "Redshift", 5),
     ]
-    table["ID"] = texts(given[run.identifier])
-    table["z"].description = "Redshift"
-    table["ID"].description = given[run.identifier].description or "Identifier"
-    names = ["ID", *ours[:3], "z", *ours[3:]]
-    _mrt(table, names, _GALAXY_DECIMALS | {"z": 5, "in_caustic": 0}, f"{run.label}Galaxies", path)
+    if (error := run.survey.z_error) is not None:
+        known = np.where(error > 0, error, np.nan)[pairs["row"]]
+        entries.append(mrt.Entry("e_z", known, "Uncertainty in z", 6))
+    entries += _entries(table, _GALAXIES | {"outskirts_class": None, "in_caustic": 0})
+    mrt.write(entries, f"{run.label}Galaxies", path)
 
 
-def _mrt(given: Table, names: list[str], decimals: dict[str, int], title: str, path: Path) -> None:
-    table = Table()
-    for column in (given[name] for name in names if name in given.colnames):
-        if (digits := decimals.get(column.name)) is None:  # the format counts bytes
-            values = [t.encode("ascii", "backslashreplace").decode() for t in texts(column)]
-            added = MaskedColumn(values, mask=[not value for value in values])
-        else:
-            values = np.array(column, float).round(digits) + 0.0
-            added = MaskedColumn(
-                np.nan_to_num(values), mask=np.isnan(values), dtype=float if digits else int
-            )
-            added.format = f".{digits}f" if digits else None
-        if not added.mask.all():
-            added.unit, added.description = column.unit, column.description
-            table[column.name.removeprefix("outskirts_")] = added
-    table.write(path, format="ascii.mrt")
-    path.write_text(path.read_text().replace("Table:", f"Table: {title}", 1))
+def _entries(table: Table, decimals: Mapping[str, int | None]) -> list[mrt.Entry]:
+    """Those of these columns that the run has, each followed by its errors."""
+    entries = []
+    for name in filter(table.colnames.__contains__, decimals):
+        column, short = table[name], name.removeprefix("outskirts_")
+        label, unit = _LABELS.get(short, short), column.unit and column.unit.to_string("cds")
+        unit = "[solMass]" if name.startswith("log_m") else (unit or "---").replace(".s-1", "/s")
+        found = {label: (column, _EXPLAINED.get(label) or column.description or label)}
+        below, above = _errors(table, name)
+        if f"{name}_p16" in table.colnames:
+            found[f"e_{label}"] = below, f"Lower 68% uncertainty in {label}"
+            found[f"E_{label}"] = above, f"Upper 68% uncertainty in {label}"
+        elif f"{name}_error" in table.colnames:
+            found[f"e_{label}"] = below, f"Uncertainty in {label}"
+        entries += [mrt.Entry(key, *each, decimals[name], unit) for key, each in found.items()]
+    return entries
 
 
 def _errors(clusters: Table, name: str) -> tuple[np.ndarray, np.ndarray]:
