@@ -12,7 +12,7 @@ from outskirts.clusters.setup import Setup
 from outskirts.core.cuts import Columns
 from outskirts.core.progress import track
 from outskirts.field_network.fit import Neighbour
-from outskirts.survey.sky import distance, moved
+from outskirts.survey.sky import moved
 from outskirts.survey.survey import Survey
 
 _SPEED = 6000.0  # km/s: the depth of a cluster's surroundings, on each side
@@ -33,10 +33,12 @@ def analyse(
         cluster = cluster_of(survey, pairs, span(pairs, i), fitted[i], near[i], cosmology)
         if not aperture:
             return cluster
-        target, z = fitted[i].target, fitted[i].fit.z
+        target, fit, z = fitted[i].target, fitted[i].fit, fitted[i].fit.z
         depth = moved(z, -_SPEED), moved(z, _SPEED)
-        cone = survey.index.cone(target.ra, target.dec, aperture / distance(z, cosmology), depth)
-        return replace(cluster, surroundings=cone.field(z, cosmology))
+        cone = survey.index.cone(
+            target.ra, target.dec, aperture / fit.mpc_per_radian(cosmology), depth
+        )
+        return replace(cluster, surroundings=fit.field(cone, cosmology))
 
     count, findings = len(pairs["row"]), {}
     columns = {k: v.blank(count) for one in analyses for k, v in one.galaxy_columns.items()}

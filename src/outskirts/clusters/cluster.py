@@ -11,6 +11,7 @@ from outskirts.field_network.fit import INTERVAL, Fit, Neighbour, mass_quantiles
 from outskirts.survey.field import Field
 
 REACH = 5.0  # R200m: how far out galaxies are classified
+SIGMA_OVER_V200C = 0.65  # the usual dispersion
 _LEAST_OWN = 0.1
 _NEAR, _NEAR_SIGMAS = 4000.0, 4.0  # km/s, or this many dispersions if that is more
 

@@ -14,7 +14,6 @@ from outskirts.core.cuts import Columns
 from outskirts.core.haloes import convert_mass
 from outskirts.core.sphere import directions, displaced, offsets
 from outskirts.field_network.fit import INTERVAL, Fit, mass_quantiles
-from outskirts.survey.sky import distance
 
 _HEADINGS = {
     "name": Heading("The cluster's name"),
@@ -23,6 +22,7 @@ _HEADINGS = {
     "z": Heading("Fitted redshift; the given one where no cluster was found"),
     "z_error": Heading("Its standard deviation"),
     "z_given": Heading("The redshift that the fit started from"),
+    "distance": Heading("The angular-diameter distance that was used", "Mpc"),
     "log_m200c": Heading("Median of log10 M200c / Msun"),
     "log_m200c_p16": Heading("Its 16th percentile"),
     "log_m200c_p84": Heading("Its 84th percentile"),
@@ -105,14 +105,12 @@ def with_own_columns(clusters: Table, own: Table | None) -> list[str]:
     return [note] * bool(renamed)
 
 
-def as_fitted(
-    row: Row, posterior: np.ndarray, quantiles: np.ndarray, cosmology: Cosmology
-) -> Fitted:
+def as_fitted(row: Row, posterior: np.ndarray, quantiles: np.ndarray) -> Fitted:
     """The cluster that a row of the table stands for."""
     found, east, north = bool(np.isfinite(row["centre_offset"])), 0.0, 0.0
     if found:
         centre = directions(row["ra_fit"], row["dec_fit"])
-        east, north = offsets(centre, row["ra"], row["dec"]) * distance(row["z"], cosmology)
+        east, north = offsets(centre, row["ra"], row["dec"]) * row["distance"]
     fit = Fit(
         z=float(row["z"]),
         z_error=float(row["z_error"]),
@@ -123,6 +121,7 @@ def as_fitted(
         log_masses=quantiles,
         east=east,
         north=north,
+        distance=float(row["distance"]),
         flags=tuple(filter(None, row["flags"].split(","))),
     )
     mass = 10 ** row["log_m200c"] if row["mass_given"] else np.nan
@@ -162,6 +161,7 @@ def _row(one: Fitted, found: Findings, cosmology: Cosmology) -> dict[str, object
         "dec": target.dec,
         "z": fit.z,
         "z_given": target.z,
+        "distance": fit.mpc_per_radian(cosmology) if fit.distance or fit.z > 0 else np.nan,
         "duplicate_of": one.duplicate_of,
         **dict(zip(("log_m200c_p16", "log_m200c", "log_m200c_p84"), fit.log_m200c, strict=True)),
         "mass_given": target.mass_given,
@@ -169,7 +169,7 @@ def _row(one: Fitted, found: Findings, cosmology: Cosmology) -> dict[str, object
         "flags": ",".join(flag for flag in FLAGS if flag in raised),
     }
     if fit.posterior is not None:
-        offset = np.array([fit.east, fit.north]) / distance(fit.z, cosmology)
+        offset = np.array([fit.east, fit.north]) / fit.mpc_per_radian(cosmology)
         row["ra_fit"], row["dec_fit"] = displaced(target.ra, target.dec, *offset)
         low, median, high = mass_quantiles(fit.posterior, INTERVAL)
         row |= {"log_m200c_kinematic": median, "log_m200c_kinematic_error": (high - low) / 2}

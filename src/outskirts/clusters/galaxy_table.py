@@ -10,12 +10,11 @@ from outskirts.clusters.checks.registry import ANALYSES
 from outskirts.clusters.cluster_table import column
 from outskirts.clusters.record import Run
 from outskirts.core import flags
-from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, Cut, apply_cuts
 from outskirts.core.sphere import angles, directions
 from outskirts.membership.model import Card
 from outskirts.membership.orbits.pairs import CLASSES
-from outskirts.survey.sky import distance, rest_velocity
+from outskirts.survey.sky import rest_velocity
 from outskirts.survey.survey import Survey
 
 _FRAME = ("outskirts_radius", "outskirts_velocity")
@@ -64,7 +63,7 @@ def galaxy_table(
     headings = _headings(pairs, run.card)
     added = {name: pairs[name] for name in ("row", "cluster", *headings) if name in pairs}
     if run.single and len(pairs["row"]) < len(survey.table):
-        added = _every_row(survey, clusters[0], added, headings, run.cosmology)
+        added = _every_row(survey, clusters[0], added, headings)
     rows, raised = added["row"], {"missing_value": np.isnan(added["p_orbiting"])}
     if run.single:
         raised = _raised(survey, clusters, pairs, single=True)
@@ -151,12 +150,12 @@ def _raised(survey: Survey, clusters: Table, pairs: Columns, single: bool) -> di
 
 
 def _every_row(
-    survey: Survey, row: Row, pairs: Columns, headings: Mapping[str, Heading], cosmology: Cosmology
+    survey: Survey, row: Row, pairs: Columns, headings: Mapping[str, Heading]
 ) -> Columns:
     count = len(survey.table)
     columns = {name: heading.blank(count) for name, heading in headings.items() if name in pairs}
     angle = angles(directions(survey.ra, survey.dec), directions(row["ra"], row["dec"]))
-    columns["outskirts_radius"][:] = angle * distance(row["z"], cosmology)
+    columns["outskirts_radius"][:] = angle * row["distance"]
     columns["outskirts_velocity"][:] = rest_velocity(survey.z, row["z"])
     for name, values in columns.items():
         values[pairs["row"]] = pairs[name]

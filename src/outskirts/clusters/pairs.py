@@ -17,7 +17,7 @@ from outskirts.core.sphere import directions, offsets
 from outskirts.field_network.fit import Neighbour
 from outskirts.membership.orbits.pairs import CLASSES
 from outskirts.survey.field import Field
-from outskirts.survey.sky import distance, rest_velocity
+from outskirts.survey.sky import rest_velocity
 from outskirts.survey.survey import Survey
 
 
@@ -43,7 +43,7 @@ def cluster_of(
     """A cluster with the galaxies of these pairs."""
     rows, z = pairs["row"][which], one.fit.z
     places = directions(survey.ra[rows], survey.dec[rows])
-    east, north = offsets(places, one.target.ra, one.target.dec) * distance(z, cosmology)
+    east, north = offsets(places, one.target.ra, one.target.dec) * one.fit.mpc_per_radian(cosmology)
     error = np.zeros(len(rows)) if survey.z_error is None else survey.z_error[rows]
     weight = np.ones(len(rows)) if survey.weight is None else survey.weight[rows]
     velocity = rest_velocity(survey.z[rows], z)

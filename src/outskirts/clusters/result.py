@@ -184,7 +184,7 @@ class MembersResult(Result):
         row, which = self.clusters[i], self._classified(i)
         require(np.isfinite(row["log_m200c"]), f"{name} has no mass, and so no field or classes.")
         require("own" in self.pairs, "This run kept no fields. Run members on its galaxies again.")
-        fit = as_fitted(row, self.masses.posterior[i], self.masses.quantiles[i], cosmology)
+        fit = as_fitted(row, self.masses.posterior[i], self.masses.quantiles[i])
         near = self.beside + self._neighbours[i]
         found = cluster_of(self.catalogue, self.pairs, which, fit, near, cosmology)
         if self.input_rows is None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr
 
+from outskirts.clusters.cluster import SIGMA_OVER_V200C
 from outskirts.clusters.fitting import Fitted
 from outskirts.core.cosmology import LIGHT, Cosmology, circular_velocity
 from outskirts.survey.sky import comoving, rest_velocity
@@ -14,7 +15,6 @@ from outskirts.survey.survey import Survey
 # A galaxy's odds of belonging, against the field, fall with radius (in R200c) and speed (in
 # dispersions). They are those of a self-similar cluster, and so hold at any depth of survey.
 _ODDS, _CORE, _EDGE = 10.0, 0.3, 1.0
-_SIGMA = 0.65  # the dispersion over V200c
 _WIDEST, _FASTEST = 2.4, 3.5  # where the odds are taken to end
 _ROOM, _LEAST_ROOM = 0.45, 13.8  # dex by which counts may raise a mass, and the least ceiling
 _ROUNDS = 10
@@ -90,6 +90,6 @@ def coverage(
 def _sizes(log_mass: np.ndarray, z: np.ndarray, cosmology: Cosmology) -> tuple[np.ndarray, ...]:
     """R200c as an angle in radians, and the usual dispersion in km/s."""
     radius = cosmology.radius(10**log_mass, z, "200c")
-    return radius * (1 + z) / comoving(z, cosmology), _SIGMA * circular_velocity(
+    return radius * (1 + z) / comoving(z, cosmology), SIGMA_OVER_V200C * circular_velocity(
         10**log_mass, radius
     )
