@@ -5,6 +5,7 @@ from .boundary.result import BoundaryResult as BoundaryResult
 from .boundary.study.result import StudyResult as StudyResult
 from .boundary.study.run import run_study as run_study
 from .clusters.cluster import Cluster as Cluster
+from .clusters.find import find_clusters as find_clusters
 from .clusters.members import find_members as find_members
 from .clusters.result import MembersResult as MembersResult
 from .core.cosmology import Cosmology as Cosmology

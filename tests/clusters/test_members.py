@@ -125,6 +125,16 @@ def test_a_wrong_centre_is_flagged_and_kept_unless_asked(galaxies):
     assert "off_centre" not in moved["flags"]
 
 
+def test_a_given_distance_sets_every_length(galaxies, fitted):
+    usual = fitted.clusters["distance"][0]
+    assert usual == pytest.approx(planted.PLANCK.angular_diameter_distance(0.05).value, rel=0.01)
+    near = find_members(galaxies, **CENTRE, distance=(0.7 * usual * units.Mpc).to("kpc"))
+    radius = np.array(near.galaxies["outskirts_radius"])
+    assert radius == pytest.approx(0.7 * np.array(fitted.galaxies["outskirts_radius"]), rel=1e-4)
+    field = near.cluster("cluster").field
+    assert field.radius == pytest.approx(radius[field.rows], rel=1e-4)
+
+
 def test_masses_scale_as_one_over_h(galaxies, fitted):
     other = find_members(galaxies, **CENTRE, h0=100).clusters["log_m200c"][0]
     assert other - fitted.clusters["log_m200c"][0] == pytest.approx(np.log10(0.6774), abs=0.04)
@@ -250,12 +260,23 @@ def test_workers_give_the_same_result(survey, monkeypatch):
     assert np.array_equal(probabilities(parallel), probabilities(serial))
 
 
-def test_a_cluster_listed_twice_is_refused(survey):
+def test_a_cluster_listed_twice_counts_once(survey):
     table, clusters = survey
     twice = vstack([clusters, clusters[1:2]])
     twice["name"][-1] = "again"
-    with pytest.raises(InputError, match="pole and again the same centre"):
-        find_members(table, clusters=twice)
+    once, result = (find_members(table, clusters=each) for each in (clusters, twice))
+    assert tuple(result.clusters["flags", "duplicate_of"][-1]) == ("duplicate", "pole")
+    assert np.isnan(result.clusters["log_m200c"][-1])
+    assert np.array_equal(probabilities(result), probabilities(once))
+
+
+def test_a_lists_own_columns_reach_the_table_of_clusters(survey):
+    table, clusters = survey
+    own = Table({"Cl": clusters["name"], "x": clusters["ra"], "y": clusters["dec"]})[:2]
+    own["z"], own["kT"], own["sigma"] = clusters["z"][:2], [3.1, 4.2], [500, 600]
+    found = find_members(table, clusters=own, list_columns={"name": "Cl", "ra": "x", "dec": "y"})
+    assert tuple(found.clusters["name", "kT", "input_sigma"][1]) == ("pole", 4.2, 600)
+    assert found.clusters["z_given"].tolist() == [0.05, 0.08]
 
 
 def test_a_list_may_give_some_masses(survey):
@@ -304,7 +325,9 @@ def test_a_name_stays_text_and_mock_data_say_so(galaxies):
     [
         ({"ra": None}, "centre with `ra` and `dec`"),
         ({"z": 15000}, "not cz"),
-        ({"z": np.nan}, "must be 0.002"),
+        ({"z": np.nan}, "must be -0.002"),
+        ({"distance": 3e7}, "1 to 2500 Mpc"),
+        ({"richness": True}, "needs a list"),
         ({"dec": 150}, "swapped"),
         ({"ra": "ten"}, "Cannot read `ra`"),
         ({"m200c": 14.6}, "like 5e14"),

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outskirts import InputError, MembersResult, find_members
+from outskirts.clusters import crowding
 from outskirts.clusters.neighbours import overlaps, share
 from tests import planted_fields as planted
 
@@ -31,6 +32,14 @@ def test_sharing_by_hand():
     assert taken == pytest.approx([0.25, 0.75, 0], abs=1e-5)
     assert [overlaps(np.tile(shared[:1], (n, 1)), taken[[0] * n]) for n in (4, 40)] == [False, True]
     assert not overlaps(np.tile(shared[2:], (40, 1)), taken[[2] * 40])
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_a_galaxy_is_kept_for_its_nearest_clusters(seed):
+    rng = np.random.default_rng(seed)
+    remote = np.where(rng.random((12, 30)) < 0.6, rng.random((12, 30)), np.inf).astype("f2")
+    near = [(np.flatnonzero(np.isfinite(row)), row[np.isfinite(row)]) for row in remote]
+    assert np.array_equal(crowding.limits(30, near), np.sort(remote, axis=0)[crowding.MOST - 1])
 
 
 def find_pair(**options):

@@ -13,14 +13,10 @@ from outskirts.core.cosmology import Cosmology
 from outskirts.core.haloes import convert_mass
 from outskirts.core.progress import track
 from outskirts.core.sphere import displaced
-from outskirts.field_network.fit import APERTURE, Fit, KnownMass, Neighbour, Query, fit_fields
-from outskirts.field_network.frame import scale
+from outskirts.field_network.fit import Fit, KnownMass, Neighbour, Query, extent, fit_fields
 from outskirts.field_network.network import FieldNetwork
-from outskirts.survey.sky import distance, moved
 from outskirts.survey.survey import Survey
 
-_NEAREST = 0.005  # the lowest redshift at which a cluster is looked for, if none is given
-_SLACK = 2500.0  # km/s by which a cluster may be nearer than was guessed
 _MOVES = 3  # of the centre, when asked to fit it
 _UNPLACED = f"it needs a position, and any redshift must be {REDSHIFTS[0]} to {REDSHIFTS[1]}"
 
@@ -38,15 +34,20 @@ class Fitted:
         return replace(self, fit=replace(self.fit, flags=self.fit.flags + flags)) if flags else self
 
 
-def fit_clusters(
+def fit_alone(
     survey: Survey, targets: Sequence[Target], setup: Setup, recentre: bool = False
 ) -> list[Fitted]:
     """Fit every target. One that fails is flagged, and does not stop the rest."""
     fitted = fit_targets(survey, targets, setup)
     for _ in range(_MOVES * recentre):
         fitted = fit_targets(survey, [_recentred(one, setup.cosmology) for one in fitted], setup)
-    near = neighbours(fitted, setup.cosmology)
-    crowded = [i for i, others in enumerate(near) if others]
+    return fitted
+
+
+def fit_beside(survey: Survey, fitted: Sequence[Fitted], count: int, setup: Setup) -> list[Fitted]:
+    """Fit the first ``count`` clusters again, where they have neighbours among them all."""
+    fitted, near = list(fitted), neighbours(fitted, setup.cosmology)
+    crowded = [i for i in range(count) if near[i]]
     targets, beside = [fitted[i].target for i in crowded], [near[i] for i in crowded]
     for i, again in zip(crowded, fit_targets(survey, targets, setup, beside), strict=True):
         fitted[i] = again
@@ -64,7 +65,7 @@ def fit_targets(
         return []
     step = "Fitting clusters" + " beside their neighbours" * (beside is not None)
     work = zip(track(targets, step), beside or [()] * len(targets), strict=True)
-    tasks = ((target, _query(survey, target, near, setup.cosmology)) for target, near in work)
+    tasks = ((target, _query(survey, target, near, setup)) for target, near in work)
     return list(chain.from_iterable(setup.in_batches(_fit, tasks)))
 
 
@@ -74,21 +75,21 @@ def neighbours(fitted: Sequence[Fitted], cosmology: Cosmology) -> list[tuple[Nei
     return find_neighbours(np.array(rows).reshape(-1, 4), cosmology)
 
 
-def _query(
-    survey: Survey, target: Target, near: Sequence[Neighbour], cosmology: Cosmology
-) -> Query | None:
+def _query(survey: Survey, target: Target, near: Sequence[Neighbour], setup: Setup) -> Query | None:
     z = None if np.isnan(target.z) else target.z
-    if not np.isfinite(target.ra + target.dec) or not REDSHIFTS[0] <= (z or 1) <= REDSHIFTS[1]:
+    if not np.isfinite(target.ra + target.dec) or not REDSHIFTS[0] <= (z or 0) <= REDSHIFTS[1]:
         return None
-    nearest = _NEAREST if z is None else max(moved(z, -_SLACK), REDSHIFTS[0])
-    angle = 1.1 * APERTURE / scale(nearest, cosmology) / distance(nearest, cosmology)
-    return Query(survey.index.cone(target.ra, target.dec, angle), z, None, near)
+    angle, depth = extent(z, setup.cosmology, target.z_error, target.distance, target.at_z)
+    cone = survey.index.cone(target.ra, target.dec, angle, depth)
+    query = Query(cone, z, None, near, target.z_error, target.distance, setup.star_forming)
+    # The finder judges its own groups.
+    return replace(query, at_z=True, least_evidence=-np.inf) if target.at_z else query
 
 
 def _recentred(one: Fitted, cosmology: Cosmology) -> Target:
     if not one.fit.found:
         return one.target
-    offset = np.array([one.fit.east, one.fit.north]) / distance(one.fit.z, cosmology)
+    offset = np.array([one.fit.east, one.fit.north]) / one.fit.mpc_per_radian(cosmology)
     ra, dec = displaced(one.target.ra, one.target.dec, *offset)
     return replace(one.target, ra=ra, dec=dec)
 
@@ -110,7 +111,7 @@ def _fit(
     given = [i for i in queries if batch[i][0].mass_given and np.isfinite(fits[i].z)]
     fits |= fit({i: replace(queries[i], known=known(batch[i][0], fits[i].z)) for i in given})
     return [
-        Fitted(target, fits[i])
+        Fitted(target, fits[i], fits[i].problem)
         if query
         else Fitted(target, Fit.unmeasured(target.z, "failed"), _UNPLACED)
         for i, (target, query) in enumerate(batch)

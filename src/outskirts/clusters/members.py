@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from outskirts.clusters.calibrating import calibrate
-from outskirts.clusters.fitting import Fitted, fit_clusters
+from outskirts.clusters.fitting import Fitted, fit_alone
 from outskirts.clusters.record import NETWORK
 from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
-from outskirts.clusters.setup import Setup, cosmology_of
+from outskirts.clusters.setup import Setup, cosmology_of, star_forming_chance
 from outskirts.clusters.stages import Origin, complete
 from outskirts.clusters.targets import read_targets
-from outskirts.core.errors import require
+from outskirts.clusters.unlisted import fit_with_neighbours
+from outskirts.core.errors import check_seed, require
 from outskirts.core.sphere import angles, directions
 from outskirts.core.workers import Executor
 from outskirts.field_network.network import FieldNetwork
@@ -34,6 +35,7 @@ def find_members(
     dec: Any = None,
     centre: Any = None,
     z: float | None = None,
+    distance: Any = None,
     name: str | None = None,
     m200c: Any = None,
     m200m: Any = None,
@@ -49,6 +51,7 @@ def find_members(
     network: PathLike | FieldNetwork | None = None,
     columns: Mapping[str, str] | None = None,
     where: str | None = None,
+    star_forming: bool | None = None,
     properties: str | Sequence[str] = (),
     stellar_mass: str | None = None,
     mass_bins: Sequence[float] = (),
@@ -74,6 +77,8 @@ def find_members(
     z : float, optional
         The cluster's redshift, to within about 1500 km/s. Without it, the strongest peak at the
         centre is taken, and the notes name any rival.
+    distance : float or Quantity, optional
+        Its angular-diameter distance in Mpc, for a cluster so near that its redshift is none.
     name : str, optional
         What to call the cluster.
     m200c, m200m, m500c : float or Quantity, optional
@@ -102,6 +107,8 @@ def find_members(
         The column for a role, where it cannot be told by name, as in ``{"redshift": "specz"}``.
     where : str, optional
         A condition that rows must pass, such as ``"zwarn == 0"``.
+    star_forming : bool, optional
+        Whether the survey holds only star-forming galaxies. By default they and ``where`` tell.
     properties : str or list of str
         Columns or expressions, continuous or true/false, whose distribution in each class is
         wanted. Each adds refined probabilities, such as ``p_orbiting_given_ssfr``.
@@ -135,21 +142,30 @@ def find_members(
     0.05, 14
     """
     cosmology = cosmology_of(cosmology, h0, omega_m)
-    setup = Setup(FieldNetwork.load(network), cosmology, Executor(jobs, scheduler), seed)
-    place = {"ra": ra, "dec": dec, "centre": centre, "z": z, "name": name}
+    loaded, executor = FieldNetwork.load(network), Executor(jobs, scheduler)
+    check_seed(seed)
+    place = {"ra": ra, "dec": dec, "centre": centre, "z": z, "name": name, "distance": distance}
     mass = {"m200c": m200c, "m200m": m200m, "m500c": m500c, "mass_error": mass_error}
     targets, own, notes = read_targets(clusters, list_columns, place | mass)
     centres, single = [(target.ra, target.dec) for target in targets], clusters is None
     require(not (richness and single), "`richness=True` needs a list of `clusters`, or use find.")
     survey = Survey.read(galaxies, columns=columns, where=where, randoms=randoms, centres=centres)
     request = Request.read(survey, single, model, caustic, properties, stellar_mass, mass_bins)
-    with setup.executor:
-        fitted = fit_clusters(survey, targets, setup, recentre)
+    setup = Setup(
+        loaded, cosmology, executor, seed, star_forming_chance(star_forming, survey.where)
+    )
+    with executor:
+        fitted = fit_with_neighbours(survey, fit_alone(survey, targets, setup, recentre), setup)
         calibrated = calibrate(survey, fitted, len(targets), richness, cosmology)
-        notes = (*(_far_off(survey, fitted[0]) if single else ()), *notes, *_notes(fitted))
+        notes = (
+            *(_far_off(survey, fitted[0]) if single else ()),
+            *notes,
+            *_notes(fitted[: len(targets)]),
+        )
         settings = {
             "recentre": recentre,
             "richness": richness,
+            "star_forming": star_forming,
             "cluster": targets[0] if single else None,
         }
         return complete(survey, calibrated, Origin(settings, notes, own), request, setup)

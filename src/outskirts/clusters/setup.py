@@ -6,10 +6,11 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from outskirts.core.cosmology import Cosmology
-from outskirts.core.errors import check_seed, require
+from outskirts.core.errors import require
 from outskirts.core.quantities import value_of
 from outskirts.core.workers import Executor
 from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.star_forming import UNLIKELY, chance_from_cut
 
 Task = TypeVar("Task")
 Done = TypeVar("Done")
@@ -23,9 +24,7 @@ class Setup:
     cosmology: Cosmology
     executor: Executor
     seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_seed(self.seed)
+    star_forming: float = UNLIKELY  # the chance that the survey holds only such galaxies
 
     def in_batches(
         self, function: Callable[[list[Task], Any], Done], tasks: Iterable[Task], *shared: object
@@ -34,6 +33,11 @@ class Setup:
         tasks = iter(tasks)
         batches = iter(lambda: list(islice(tasks, _BATCH)), [])
         return self.executor.map(function, batches, (self.network, self.cosmology, *shared))
+
+
+def star_forming_chance(said: bool | None, where: str | None) -> float:
+    """What the user says, or else what their cut suggests."""
+    return chance_from_cut(where) if said is None else float(said)
 
 
 def cosmology_of(cosmology: Any, h0: Any, omega_m: float | None) -> Cosmology:

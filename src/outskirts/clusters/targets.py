@@ -1,7 +1,7 @@
 """The clusters that `find_members` is asked about."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from outskirts.survey.cluster_list import read_clusters
 
 UNNAMED = "cluster"
 MAX_CLUSTERS = 1_000_000
-REDSHIFTS = (0.002, 3.0)  # any nearer, and redshift is no measure of distance
+REDSHIFTS = (-0.002, 3.0)
+DISTANCES = (1.0, 2500.0)  # Mpc
 MASSES = (1e11, 1e17)  # Msun
 MAX_MASS_ERROR = 1.0  # dex
 _DEFINITIONS = ("200c", "200m", "500c")  # a list that gives several is taken at the first
@@ -26,6 +27,7 @@ _DEFINITIONS = ("200c", "200m", "500c")  # a list that gives several is taken at
 class Target:
     """A centre in degrees, and NaN or a rough redshift, a mass in Msun and its error in dex.
 
+    A ``distance`` in Mpc replaces that of the redshift.
     The finder's have the survey row of their ``central`` galaxy, and are read ``at_z``, since that
     is the redshift of their own galaxies.
     """
@@ -37,6 +39,8 @@ class Target:
     mass: float = np.nan
     definition: str = "200c"
     mass_error: float = 0.0
+    z_error: float = 0.0
+    distance: float | None = None
     central: int = -1
     at_z: bool = False
 
@@ -54,7 +58,7 @@ def read_targets(
     """
     if clusters is None:
         require(not columns, "`list_columns` needs a list of `clusters`.")
-        return [_one(one)], None, ()
+        return [replace(_one(one), distance=_distance(one["distance"]))], None, ()
     stray = ", ".join(f"`{name}`" for name, value in one.items() if value is not None)
     require(not stray, f"With a list of clusters, leave out {stray}: the list gives them.")
     listed = read_clusters(clusters, columns)
@@ -62,20 +66,14 @@ def read_targets(
         len(listed.name) <= MAX_CLUSTERS,
         f"The list has {len(listed.name):,} clusters; the limit is {MAX_CLUSTERS:,}. Split it.",
     )
-    places = np.column_stack([listed.ra, listed.dec, np.nan_to_num(listed.z)])
-    _, earliest, same = np.unique(places, axis=0, return_index=True, return_inverse=True)
-    for row in np.flatnonzero(earliest[same.ravel()] != np.arange(len(places)))[:1]:
-        raise InputError(
-            f"The list gives {listed.name[earliest[same.ravel()[row]]]} and {listed.name[row]} the "
-            "same centre and redshift, so each would get half of the galaxies. Keep one."
-        )
     masses, errors = (
         np.array([getattr(listed, f"m{d}{suffix}") for d in _DEFINITIONS])
         for suffix in ("", "_error")
     )
     first = np.isfinite(masses).argmax(axis=0), np.arange(len(listed.name))
     known = masses[first], np.array(_DEFINITIONS)[first[0]], np.nan_to_num(errors[first])
-    values = (c.tolist() for c in (listed.name, listed.ra, listed.dec, listed.z, *known))
+    z_error = np.nan_to_num(listed.z_error)
+    values = (c.tolist() for c in (listed.name, listed.ra, listed.dec, listed.z, *known, z_error))
     return list(map(Target, *values)), listed.table, listed.notes
 
 
@@ -103,6 +101,16 @@ def _one(given: dict[str, Any]) -> Target:
         f"`mass_error` is in dex, 0 to {MAX_MASS_ERROR:g}, not {error:g}. 20% is 0.087.",
     )
     return Target(*place, mass, named[0], error)
+
+
+def _distance(given: Any) -> float | None:
+    if given is None:
+        return None
+    distance, (low, high) = value_of(given, "Mpc", "distance"), DISTANCES
+    require(
+        low <= distance <= high, f"`distance` must be {low:g} to {high:g} Mpc, not {distance:g}."
+    )
+    return distance
 
 
 def _centre(ra: Any, dec: Any, centre: Any) -> tuple[float, float]:

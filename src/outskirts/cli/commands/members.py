@@ -41,6 +41,13 @@ _ROLES = (
 READING = (
     Option("columns", list[str], _ROLES, "ROLE=NAME", parse=roles, flag="--column"),
     Option("where", str, "Use only rows that pass this, like 'zwarn == 0'.", "EXPR"),
+    Option(
+        "star_forming",
+        bool,
+        "Whether the survey holds only star-forming galaxies.",
+        default="as the galaxies and --where suggest",
+        flag="--star-forming/--no-star-forming",
+    ),
 )
 RANDOMS = Option(
     "randoms", Path, "Random points with the survey's footprint.", "TABLE", "from the galaxies"
@@ -79,6 +86,7 @@ COSMOLOGY = (
     Option("ra", str, "The centre, in degrees or as 12:59:48.7.", "DEG"),
     Option("dec", str, "The centre, in degrees or as +27:58:50.", "DEG"),
     Option("z", float, "The cluster's rough redshift.", default="the strongest peak"),
+    Option("distance", float, "A nearby cluster's distance.", "MPC", "that of its redshift"),
     Option("name", str, "What to call the cluster."),
     Option("m200c", float, "A known M200c in Msun, instead of the fit."),
     Option("m200m", float, "A known M200m in Msun, instead of the fit."),

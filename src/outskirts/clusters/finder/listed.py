@@ -103,7 +103,10 @@ def _region(survey: Survey, own: np.ndarray, cosmology: Cosmology) -> tuple[np.n
         slow = np.abs(LIGHT * np.log1p(cone.z) - own[k, SPEED]) < SIGMAS * sigma[k]
         count = max(np.sum(slow & (np.hypot(cone.east, cone.north) < angle[k])), 1)
         poorer = cone.rows[richest[cone.rows] < count]
-        size[poorer], richest[poorer] = _SLACK * radius[k] / np.cbrt(count / max(seen[k], 0.1)), count
+        size[poorer], richest[poorer] = (
+            _SLACK * radius[k] / np.cbrt(count / max(seen[k], 0.1)),
+            count,
+        )
     region = np.flatnonzero((size > 0) & linkable(survey))
     if survey.why_uneven:
         return region, size[region]

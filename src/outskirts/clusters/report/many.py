@@ -51,7 +51,7 @@ def page(result: "MembersResult") -> Page:
     listing.insert(0, Chart("masses", draw, caption))
     if not found and np.isfinite(result.catalogue.ra).any() and sky.fits_on_a_map(clusters):
         caption = "Each cluster's R200c, and in its colour the galaxies that probably orbit it."
-        seen = clusters, result.catalogue, result.pairs, result.run.cosmology
+        seen = clusters, result.catalogue, result.pairs
         listing.insert(0, Chart("sky", partial(sky.neighbourhood, *seen), caption))
     sections = [_stacked(result), Section("Clusters", listing)]
     if found:

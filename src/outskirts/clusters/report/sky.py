@@ -14,11 +14,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from outskirts.clusters.analysis import Portrait
 from outskirts.clusters.report import points
 from outskirts.clusters.report.phase_space import counts
-from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns
 from outskirts.core.sphere import angles, directions, displaced
 from outskirts.report.style import COLOURS, literal, panels
-from outskirts.survey.sky import distance
 from outskirts.survey.survey import Survey
 
 MAX_MAPPED = 60  # clusters on one map
@@ -29,7 +27,7 @@ def frame(axes: Axes, portrait: Portrait) -> tuple[np.ndarray, np.ndarray]:
     """Set up the sky around one cluster, and return where its galaxies go."""
     row = portrait.row
     if row["r200c"] < 1.3 * portrait["outskirts_radius"].max(initial=0):  # not for a core alone
-        ring = _ring(row, portrait.cosmology, row["ra"])
+        ring = _ring(row, row["ra"])
         axes.plot(*ring, "k--", lw=0.8, label=r"$R_{\rm 200c}$", zorder=5)
     axes.plot(row["ra"], row["dec"], "k+", ms=8, mew=0.8, zorder=5)
     _label(axes, row["dec"])
@@ -57,7 +55,7 @@ def fits_on_a_map(clusters: Table) -> bool:
     return bool(angles(places, places[0]).max() < 2 * _WIDEST)
 
 
-def neighbourhood(clusters: Table, survey: Survey, pairs: Columns, cosmology: Cosmology) -> Figure:
+def neighbourhood(clusters: Table, survey: Survey, pairs: Columns) -> Figure:
     """Each cluster's R200c, and in its colour the galaxies that probably orbit it."""
     figure, (axes,) = panels(height=4.6)
     measured = np.flatnonzero(np.isfinite(clusters["r200c"]))
@@ -72,7 +70,7 @@ def neighbourhood(clusters: Table, survey: Survey, pairs: Columns, cosmology: Co
     for k, i in enumerate(measured[np.argsort(unwrapped(clusters["ra"][measured], middle))]):
         own, tint = orbiting & (pairs["cluster"] == i), COLOURS[k % (len(COLOURS) - 1)]
         axes.plot(x[own], y[own], ".", ms=2.5, mew=0, color=tint, rasterized=True)
-        ring = _ring(clusters[i], cosmology, middle)
+        ring = _ring(clusters[i], middle)
         axes.plot(*ring, color=tint, lw=0.9, label=f"{k + 1} {literal(clusters['name'][i])}")
         centre = unwrapped(clusters["ra"][i], middle), clusters["dec"][i]
         halo = [withStroke(linewidth=1.5, foreground="w")]
@@ -101,9 +99,7 @@ def unwrapped(ra: np.ndarray, middle: float) -> np.ndarray:
     return middle + (np.asarray(ra) - middle + 180) % 360 - 180
 
 
-def _ring(row: Mapping[str, Any], cosmology: Cosmology, middle: float) -> np.ndarray:
-    steps = (
-        np.exp(2j * np.pi * np.linspace(0, 1, 73)) * row["r200c"] / distance(row["z"], cosmology)
-    )
+def _ring(row: Mapping[str, Any], middle: float) -> np.ndarray:
+    steps = np.exp(2j * np.pi * np.linspace(0, 1, 73)) * row["r200c"] / row["distance"]
     ra, dec = np.transpose([displaced(row["ra"], row["dec"], s.real, s.imag) for s in steps])
     return np.array([unwrapped(ra, middle), dec])

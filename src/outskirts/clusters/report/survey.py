@@ -67,7 +67,7 @@ def calibration(result: "MembersResult") -> list[Section]:
             partial(_richness, result.clusters),
             f"The masses from motions calibrate those from counts, on {relation.n_clusters:,} "
             f"groups. Mass goes as richness to the power {relation.terms[1]:.2f}, "
-            f"with a scatter of {relation.scatter:.2f} dex for rich clusters and more for poor ones. "
+            f"with a scatter of {relation.scatter:.2f} dex, and more for poor groups. "
             "Richness is the count of a cluster's galaxies out to about R200m, corrected for "
             f"edges, at a survey density of {relation.density:.2g} per Mpc³. Both masses share any "
             f"error in the zero point, which is taken as {ZERO_POINT} dex.",

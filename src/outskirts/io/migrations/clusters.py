@@ -50,18 +50,23 @@ def _members_from_1(contents: Contents) -> Contents:
 def _add_positions(galaxies: Table, cluster: Any, pictures: dict, cosmology: dict) -> None:
     """Of the galaxies that were drawn, from their radii and their bearings from the centre."""
     from astropy.coordinates import offset_by
-    from astropy.cosmology import FlatLambdaCDM
 
     drawn = zip(pictures["radius"], pictures["velocity"], strict=True)
     bearings = dict(zip(drawn, pictures["bearing"], strict=True))
     radius, velocity = (np.asarray(galaxies[f"outskirts_{k}"]) for k in ("radius", "velocity"))
     bearing = np.array([bearings.get(key, np.nan) for key in zip(radius, velocity, strict=True)])
-    flat = FlatLambdaCDM(100 * cosmology["h"], cosmology["omega_m"])
-    angle = radius / flat.angular_diameter_distance(cluster["z"]).value
+    angle = radius / _distances([cluster["z"]], cosmology)
     with np.errstate(invalid="ignore"):
         ra, dec = offset_by(*np.radians([cluster["ra"], cluster["dec"]]), bearing, angle)
     for name, values in (("ra", ra), ("dec", dec)):
         galaxies[f"outskirts_{name}"] = Column(values.deg, unit="deg")
+
+
+def _distances(z: Any, cosmology: dict) -> np.ndarray:
+    from astropy.cosmology import FlatLambdaCDM
+
+    flat, z = FlatLambdaCDM(100 * cosmology["h"], cosmology["omega_m"]), np.asarray(z)
+    return np.where(z > 0, flat.angular_diameter_distance(np.nan_to_num(z)).value, np.nan)
 
 
 def _members_from_2(contents: Contents) -> Contents:
@@ -95,6 +100,7 @@ def _members_from_2(contents: Contents) -> Contents:
         "columns": run["columns"],
         "notes": (),
     }
+    clusters["distance"] = Column(_distances(clusters["z"], run["cosmology"]), unit="Mpc")
     grid, quantiles = basis["grid"], basis.get("quantiles")
     run["network"] = _NETWORKS[run.pop("fitted_by")]
     run["mass_prior"] = {"flat_in": "log10 M200c / Msun", "range": grid[[0, -1]].tolist()}

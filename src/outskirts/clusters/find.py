@@ -1,0 +1,107 @@
+"""From a whole survey to its clusters, their masses and every galaxy's environment."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from outskirts.clusters.calibrating import Calibrated, calibrate
+from outskirts.clusters.finder.groups import find_groups
+from outskirts.clusters.record import NETWORK
+from outskirts.clusters.request import Request
+from outskirts.clusters.result import MembersResult
+from outskirts.clusters.richness.mass_function import mass_function, mass_limit
+from outskirts.clusters.setup import Setup, cosmology_of, star_forming_chance
+from outskirts.clusters.stages import Origin, complete
+from outskirts.core.cosmology import Cosmology
+from outskirts.core.errors import check_seed, require
+from outskirts.core.quantities import value_of
+from outskirts.core.workers import Executor
+from outskirts.field_network.network import FieldNetwork
+from outskirts.io.folder import PathLike
+from outskirts.io.tables.access import TableSource
+from outskirts.membership.apply import ModelSource
+from outskirts.report.warn import warns
+from outskirts.survey.survey import Survey
+
+_MIN_MASSES = (1e12, 1e16)  # Msun
+
+
+@warns
+def find_clusters(
+    galaxies: TableSource | Survey,
+    *,
+    randoms: TableSource | None = None,
+    min_mass: Any = 1e13,
+    richness: bool = True,
+    caustic: bool = False,
+    model: ModelSource = NETWORK,
+    network: PathLike | FieldNetwork | None = None,
+    columns: Mapping[str, str] | None = None,
+    where: str | None = None,
+    star_forming: bool | None = None,
+    properties: str | Sequence[str] = (),
+    stellar_mass: str | None = None,
+    mass_bins: Sequence[float] = (),
+    cosmology: Any = None,
+    h0: Any = None,
+    omega_m: float | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> MembersResult:
+    """Find a survey's groups and clusters, weigh them, and give each galaxy its environment.
+
+    Parameters not described here are those of `find_members`.
+
+    Parameters
+    ----------
+    galaxies : path, Table, DataFrame or Survey
+        Positions and spectroscopic redshifts. A magnitude or a stellar mass picks the centrals.
+    randoms : path, Table or DataFrame, optional
+        Random points with the survey's footprint. Without them it comes from the galaxies.
+    min_mass : float or Quantity
+        The least M200c to keep, in Msun with no h.
+    richness : bool
+        Whether masses come from counts as well as motions, where the survey allows it.
+
+    Returns
+    -------
+    MembersResult
+        Its ``clusters`` are in order of mass, the heaviest first.
+    """
+    least = value_of(min_mass, "Msun", "min_mass")
+    require(
+        _MIN_MASSES[0] <= least <= _MIN_MASSES[1],
+        f"`min_mass` = {least:g} is no group's mass. Give it in Msun with no h, like 3e13.",
+    )
+    cosmology = cosmology_of(cosmology, h0, omega_m)
+    loaded, executor = FieldNetwork.load(network), Executor(jobs, scheduler)
+    check_seed(seed)
+    survey = Survey.read(galaxies, columns=columns, where=where, randoms=randoms)
+    request = Request.read(survey, False, model, caustic, properties, stellar_mass, mass_bins)
+    setup = Setup(
+        loaded, cosmology, executor, seed, star_forming_chance(star_forming, survey.where)
+    )
+    with executor:
+        fitted = find_groups(survey, setup, least)
+        everything = calibrate(survey, fitted, len(fitted), richness, cosmology)
+        masses = np.array([one.fit.log_m200c[1] for one in everything.fitted])
+        heavy = np.argsort(-masses, kind="stable")[: np.sum(masses >= np.log10(least))]
+        lighter = len(fitted) - len(heavy)
+        notes = [f"{lighter:,} groups below {least:.2g} Msun were left out."] * (lighter > 0)
+        tables = _abundance(survey, everything, np.log10(least), cosmology)
+        settings = {"min_mass": least, "richness": richness, "randoms": bool(survey.randoms)}
+        origin = Origin(settings, notes, found=True, tables=tables)
+        return complete(survey, everything.take(heavy), origin, request, setup)
+
+
+def _abundance(
+    survey: Survey, found: Calibrated, lightest: float, cosmology: Cosmology
+) -> dict[str, Table]:
+    if found.relation is None or found.posterior is None:
+        return {}
+    z = np.array([one.fit.z for one in found.fitted])
+    function = mass_function(survey, z, found.posterior, found.relation, lightest, cosmology)
+    return {"mass_function": function, "mass_limit": mass_limit(survey, found.relation, cosmology)}
