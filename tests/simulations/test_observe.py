@@ -13,7 +13,7 @@ from outskirts import InputError, OutskirtsWarning, observe_simulation
 from outskirts.simulations.observe.pointings import _spread
 from outskirts.survey.cluster_list import read_clusters
 from tests.planted_box import planted_box
-from validation import kepler
+from validation import kepler, tree_files
 
 ASTROPY, C = FlatLambdaCDM(67.74, 0.3089), 299_792.458
 BOX = planted_box()
@@ -107,6 +107,21 @@ def test_a_full_sky_keeps_the_heaviest_clusters():
     ids = list(seen.true_clusters["id"])
     assert 0 < len(ids) < 36
     assert ids == list(np.repeat(np.arange(len(ids) // 3), 3))
+
+
+def test_fields_move_away_until_all_have_room():
+    seen = observe_simulation(planted_box(400, clusters=27, members=3), fields="xyz", radius=60)
+    assert len(seen.clusters) == 81
+    assert seen.clusters["z"][0] > 0.06
+
+
+def test_trees_without_stars_give_their_subhaloes(tmp_path):
+    tracks = kepler.simulate(100).tracks()
+    tree_files.write_sublink(tmp_path / "a", tracks)
+    tree_files.write_consistent_trees(tmp_path / "b", tracks)
+    a, b = (observe_simulation(tmp_path / name, fields="z").true_pairs for name in "ab")
+    assert list(a["class"][np.argsort(a["r3d"])]) == list(b["class"][np.argsort(b["r3d"])])
+    assert len(a) > 90
 
 
 def test_flux_limits_errors_and_incompleteness():

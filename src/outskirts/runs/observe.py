@@ -68,7 +68,8 @@ def observe_simulation(
         separate volumes.
     z : float or two floats, optional
         Where the clusters are put: by default at the snapshot's redshift, or at 0.06 if that is
-        lower. Two numbers are a contiguous survey's limits, or the range that fields are put in.
+        lower; fields with no flux limit go farther if the sky has no room for them. Two numbers are
+        a contiguous survey's limits, or the range that fields are put in.
     ra, dec : two floats, optional
         A contiguous survey's limits, in degrees. By default it has the volume of the box.
     radius : float or Quantity, optional
@@ -144,16 +145,25 @@ def _read(
     """The objects, by their stars if they have any; and their trees, if those are needed."""
     cluster, peak, stars = masses
     has_trees = not source.why_no_trees()
-    if source.has_catalogue and peak is None:
+    if source.has_catalogue() and peak is None:
         selection = Selection(Selection.min_stellar_mass if stars is None else stars, 0, cluster)
         try:
             catalogue = source.read(selection, carry)
-            return catalogue, source.open_trees(selection, jobs) if orbits and has_trees else None
         except NoStarsError:
             if stars is not None:
                 raise
             if not has_trees:
                 return source.read(replace(selection, min_stellar_mass=None), carry), None
+        else:
+            if len(catalogue.galaxies["id"]):
+                return catalogue, source.open_trees(
+                    selection, jobs
+                ) if orbits and has_trees else None
+            require(
+                has_trees and stars is None,
+                f"No galaxy has over {selection.min_stellar_mass:.3g} Msun in stars. Lower "
+                "`min_stellar_mass`. A run with no stars needs its merger trees.",
+            )
     require(has_trees, f"`min_peak_mass` needs merger trees, and {source.why_no_trees()}.")
     opened = source.open_trees(source.orbit_selection(cluster, peak, stars), jobs, carry)
     return opened.snapshot, opened

@@ -36,7 +36,9 @@ _FARID = np.array([1e14, 3e11])  # Msun/h: the least M200m and peak mass of Fari
 class Source:
     """A simulation on disk or in memory. A reader overrides what its format can give."""
 
-    has_catalogue = True  # whether `read` gives one
+    def has_catalogue(self) -> bool:
+        """Whether galaxies are to be taken from `read`, and not from the trees alone."""
+        return bool(self.why_no_trees())
 
     def read(self, selection: Selection, own: Names = (), own_haloes: Names = ()) -> Catalogue:
         """The catalogue after the cuts, with those of the named columns that it has."""
@@ -124,6 +126,9 @@ class _Subfind(Source):
     def read(self, selection: Selection, own: Names = (), own_haloes: Names = ()) -> Catalogue:
         return read_subfind(self.groups, selection, own, own_haloes)
 
+    def has_catalogue(self) -> bool:
+        return "SubhaloMassType" in self.groups.shapes or super().has_catalogue()
+
     def why_no_trees(self) -> str | None:
         if self.trees or sublink.has_trees(self.groups.run):
             return None
@@ -156,7 +161,6 @@ class _Subfind(Source):
 
 @dataclass(frozen=True)
 class _ConsistentTrees(Source):
-    has_catalogue = False
     files: list[Path]
     moment: Moment
     universemachine: Path | None
@@ -172,7 +176,6 @@ class _ConsistentTrees(Source):
 
 @dataclass(frozen=True)
 class _InMemory(Source):
-    has_catalogue = False
     tracks: Tracks
 
     def open_trees(self, selection: Selection, jobs: int = 1, own: Names = ()) -> Tracks:

@@ -3,6 +3,7 @@
 from itertools import chain
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from outskirts.core import periodic
 from outskirts.core.cuts import Columns, concatenate, take
@@ -18,6 +19,7 @@ OWN_SURROUNDINGS = 3.0  # R200m: what lies this close to a cluster is not repeat
 
 _ASIDE = np.array([0.382, 0.57, 0])  # of the box: how far each repeat is moved across the sky
 _SEARCHED = 1.3  # a fit whose mass is too high looks this much farther than the usual radius
+_STEP, _FARTHEST = 1.25, 0.3  # fields that have no given redshift move away until all have room
 _BATCH = 500  # fields
 
 
@@ -27,25 +29,17 @@ def pointings(catalogue: Catalogue, design: Design, rng: np.random.Generator) ->
     order = np.argsort(-mass, kind="stable")[: np.sum(mass > design.min_cluster_mass)]
     row = np.repeat(order, len(design.axes))
     z = rng.uniform(*view.chosen_redshifts(design, simulation), len(row))
-    limits = np.stack(view.window(z, design.max_velocity or USUAL_VELOCITY), axis=1)
-    margin = (FASTEST + 4 * design.z_error) * np.array([-1, 1])
-    reach = view.distance_to(view.shifted(limits, margin), simulation.cosmology)
-    distance = view.distance_to(z, simulation.cosmology)
-    r200m = catalogue.r200m[row] / simulation.scale_factor
-    usual = np.maximum(USUAL_RADIUS[0] * (1 + z), USUAL_RADIUS[1] * r200m) / distance
-    asked = usual if design.radius is None else design.radius * (1 + z) / distance
-    far = view.distance_to(limits[:, 1], simulation.cosmology)
-    angle = np.minimum(asked, np.arctan((simulation.box_size or 2 * far) / 2 / far))
-
-    room, count = (angle + np.maximum(angle, _SEARCHED * usual)) / 2, len(row)
-    while (centres := _spread(room[:count])) is None:
-        count = int(0.97 * count) // len(design.axes) * len(design.axes)
-    axis = np.resize(["xyz".index(letter) for letter in design.axes], len(row))
-    fields = {"row": row, "axis": axis, "z": z, "distance": distance, "angle": angle}
-    fields = take(fields | {"reach": reach, "field": np.arange(len(row))}, np.arange(count))
-    fields |= {"ra": centres[0], "dec": centres[1]}
+    free = design.z is None and design.magnitude_limit is None
+    aimed, count = _aimed(catalogue, design, row, z), len(row)
+    while (centres := _spread(aimed["room"][:count])) is None:
+        if free and _STEP * z[0] < _FARTHEST:
+            z = _STEP * z
+            aimed = _aimed(catalogue, design, row, z)
+        else:
+            count = int(0.97 * count) // len(design.axes) * len(design.axes)
+    fields = take(aimed, np.arange(count)) | {"ra": centres[0], "dec": centres[1]}
     if simulation.box_size:
-        volume = np.pi * angle[:count] ** 2 @ np.diff(reach[:count] ** 3)[:, 0] / 3
+        volume = np.pi * fields["angle"] ** 2 @ np.diff(fields["reach"] ** 3)[:, 0] / 3
         regions = sum(1 for _ in each_region(catalogue))
         view.check_size(len(catalogue.galaxies["id"]) / regions * volume / simulation.box_size**3)
 
@@ -63,14 +57,44 @@ def pointings(catalogue: Catalogue, design: Design, rng: np.random.Generator) ->
         if simulation.box_size
         else "The volume is not periodic, so a field is empty where it passes out of it."
     )
+    narrowed = fields["narrowed"].sum()
     cautions = {
         f"The sky has room for {count:,} of the {len(row):,} fields, so the lightest clusters are "
         "left out. Put them farther away, or choose fewer axes.": count < len(row),
-        f"{np.sum(angle < asked):,} fields are narrowed, to fit the box.": np.any(angle < asked),
+        f"{narrowed:,} fields are narrowed, to fit the box.": narrowed,
     }
     galaxies = take(galaxies, np.argsort(galaxies["field"], kind="stable"))
     raised = tuple(text for text, applies in cautions.items() if applies)
-    return View(galaxies, fields, limits[:count], area, (note,), raised)
+    return View(galaxies, fields, fields["limits"], area, (note,), raised)
+
+
+def _aimed(catalogue: Catalogue, design: Design, row: np.ndarray, z: np.ndarray) -> Columns:
+    """Each field's ``limits`` in redshift, and the distances from which galaxies ``reach`` them.
+
+    Its radius is ``angle``. Fields lie two of their ``room`` apart, so that no fit sees another.
+    """
+    simulation = catalogue.simulation
+    limits = np.stack(view.window(z, design.max_velocity or USUAL_VELOCITY), axis=1)
+    widest = view.shifted(limits, (FASTEST + 4 * design.z_error) * np.array([-1, 1]))
+    distance, far, reach = (
+        view.distance_to(x, simulation.cosmology) for x in (z, limits[:, 1], widest)
+    )
+    r200m = catalogue.r200m[row] / simulation.scale_factor
+    usual = np.maximum(USUAL_RADIUS[0] * (1 + z), USUAL_RADIUS[1] * r200m) / distance
+    asked = usual if design.radius is None else design.radius * (1 + z) / distance
+    angle = np.minimum(asked, np.arctan((simulation.box_size or 2 * far) / 2 / far))
+    return {
+        "field": np.arange(len(row)),
+        "row": row,
+        "axis": np.resize(["xyz".index(letter) for letter in design.axes], len(row)),
+        "z": z,
+        "distance": distance,
+        "limits": limits,
+        "reach": reach,
+        "angle": angle,
+        "narrowed": angle < asked,
+        "room": (angle + np.maximum(angle, _SEARCHED * usual)) / 2,
+    }
 
 
 def _along(catalogue: Catalogue, rows: np.ndarray, fields: Columns, axis: int) -> list[Columns]:
@@ -78,7 +102,9 @@ def _along(catalogue: Catalogue, rows: np.ndarray, fields: Columns, axis: int) -
     simulation, box = catalogue.simulation, catalogue.simulation.box_size
     turn = np.roll(np.arange(3), -1 - axis)  # the line of sight comes last
     position = catalogue.galaxies["position"][rows][:, turn]
-    tree = periodic.tree(position[:, :2], box)
+    tree = KDTree(
+        periodic.wrap(position[:, :2], box), boxsize=box, balanced_tree=False, leafsize=64
+    )
     depth = np.abs(fields["reach"] - fields["distance"][:, None]).max()
     repeats, parts = int(depth / box + 0.5) if box else 0, []
     for start in range(0, len(fields["row"]), _BATCH):
