@@ -88,7 +88,7 @@ def _map(survey: Survey, clusters: Table) -> Figure:
     rows = rows[:: len(rows) // _MOST_GALAXIES + 1]
     ordered = np.sort(survey.ra[rows])
     widest = np.argmax(np.diff(ordered, append=ordered[0] + 360))  # the seam goes in this gap
-    middle = ordered[widest] + 180 + 1e-6
+    middle = (ordered[widest] + 180 + 1e-6) % 360
     x, y = sky.unwrapped(survey.ra[rows], middle), survey.dec[rows]
     figure, (on_sky, in_depth) = panels(2, 1, height=3.2, sharex=True)
     figure.set_figwidth(figure.get_figwidth() if figure.axes[:2] != [on_sky, in_depth] else 7.2)
