@@ -1,5 +1,9 @@
-"""Outskirts as a stranger gets it: installed outside the checkout, by the manual, in a browser."""
+"""Outskirts as a stranger gets it: installed outside the checkout, by the manual, in a browser.
 
+With ``--guides COMMIT``, the guides' examples are those of an earlier commit, unedited.
+"""
+
+import argparse
 import os
 import re
 import shutil
@@ -50,16 +54,31 @@ def without_writable_caches(installed: Path, environment: dict[str, str]) -> dic
     return kept | {"HOME": str(installed / "home")}
 
 
-def examples(folder: Path, environment: dict[str, str], checks: Checks) -> None:
+def guides(commit: str | None) -> dict[str, str]:
+    """The text of each guide, as it is now or as it was at a commit."""
+
+    def git(*arguments: str) -> str:
+        return subprocess.check_output(["git", *arguments], cwd=ROOT, encoding="utf-8")
+
+    if commit is None:
+        return {p.stem: p.read_text("utf-8") for p in sorted(ROOT.glob("docs/guide/*.md"))}
+    pages = git("ls-tree", "--name-only", commit, "docs/guide/").split()
+    return {Path(page).stem: git("show", f"{commit}:{page}") for page in pages}
+
+
+def examples(
+    pages: dict[str, str], folder: Path, environment: dict[str, str], checks: Checks
+) -> None:
     """Each guide's shell and Python blocks in order, with a page's Python run as one program."""
-    for page in sorted((ROOT / "docs" / "guide").glob("*.md")):
-        (folder / page.stem).mkdir()
-        (folder / page.stem / "demo").symlink_to(folder / "demo")
-        blocks = re.findall(r"^```(bash|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+    checks.require("Guides", ", ".join(pages), len(pages) > 0)
+    for name, text in pages.items():
+        (folder / name).mkdir()
+        (folder / name / "demo").symlink_to(folder / "demo")
+        blocks = re.findall(r"^```(bash|python)\n(.*?)^```", text, re.M | re.S)
         shell = "__import__('subprocess').run(['bash', '-ec', {!r}], check=True)"
         program = "\n".join(shell.format(code) if kind == "bash" else code for kind, code in blocks)
-        run(["python", "-c", program], folder / page.stem, environment)
-        checks.require(f"Examples of {page.name}", f"{len(blocks)} ran", len(blocks) > 0)
+        run(["python", "-c", program], folder / name, environment)
+        checks.require(f"Examples of {name}.md", f"{len(blocks)} ran", len(blocks) > 0)
 
 
 def in_browser(folder: Path, checks: Checks) -> None:
@@ -90,7 +109,9 @@ def in_browser(folder: Path, checks: Checks) -> None:
 
 
 def main() -> None:
-    checks = Checks()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--guides", metavar="COMMIT", help="whose examples to run")
+    pages, checks = guides(parser.parse_args().guides), Checks()
     with tempfile.TemporaryDirectory() as scratch:
         top = Path(scratch).resolve()
         run([sys.executable, "-m", "build", "--outdir", top, ROOT], top)
@@ -102,7 +123,7 @@ def main() -> None:
         reports = len(list(folder.rglob("report.html")))
         name = "demo from a wheel with nowhere to cache, and members from a git URL"
         checks.require(name, f"{reports} reports", reports == 4)
-        examples(folder, from_git, checks)
+        examples(pages, folder, from_git, checks)
         in_browser(folder, checks)
     checks.finish()
 
