@@ -6,12 +6,13 @@ from astropy.table import Table
 from outskirts.clusters.exports.handoff import Handoff
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns
-from outskirts.survey.sky import moved
+from outskirts.survey.sky import distance, moved
 from outskirts.survey.survey import Survey
 
 
 def handoff(galaxies: Table, clusters: Table) -> Handoff:
     """A mock run, in which each galaxy is near one cluster."""
+    clusters["distance"] = [distance(z, Cosmology()) for z in clusters["z"].tolist()]
     names, first = galaxies.colnames, galaxies.colnames.index("input_row")
     ra, dec = (np.array(galaxies[f"outskirts_{name}"]) for name in ("ra", "dec"))
     places = {name: i for i, name in enumerate(clusters["name"].tolist())}

@@ -7,7 +7,6 @@ import numpy as np
 from outskirts.clusters.exports.handoff import Handoff, texts
 from outskirts.core.errors import require
 from outskirts.report.style import CLASS_COLOURS
-from outskirts.survey.sky import distance
 
 MAX_REGIONS = 50_000
 _SHAPES = {"orbiting": "circle", "infalling": "diamond", "background": "x"}
@@ -32,11 +31,11 @@ def write(run: Handoff, path: Path) -> None:
         f"tag={{{kind}}}"
         for ra, dec, kind in zip(*columns, strict=True)
     ]
-    rows = run.clusters.iterrows("ra", "dec", "z", "r200c")
-    for name, (ra, dec, z, r200c) in zip(texts(run.clusters["name"]), rows, strict=True):
+    rows = run.clusters.iterrows("ra", "dec", "distance", "r200c")
+    for name, (ra, dec, distance, r200c) in zip(texts(run.clusters["name"]), rows, strict=True):
         shape = f"point({ra:.6f},{dec:.6f})"
         if np.isfinite(r200c):
-            angle = np.degrees(r200c / distance(z, run.cosmology))
+            angle = np.degrees(r200c / distance)
             shape = f"circle({ra:.6f},{dec:.6f},{angle:.6f})"
         lines.append(f"{shape} # text={{{run.label}{name.translate(_BRACES)}}} tag={{clusters}}")
     path.write_text("\n".join([*lines, ""]), "utf-8")

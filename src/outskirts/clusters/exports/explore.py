@@ -18,7 +18,7 @@ from outskirts.core.placeholders import without_placeholders
 from outskirts.report.spelling import with_options
 from outskirts.report.style import CLASS_COLOURS, COLOURS
 from outskirts.survey.limits import UNCUT
-from outskirts.survey.sky import distance
+from outskirts.survey.sky import rest_velocity
 
 MAX_CLUSTERS, MAX_GALAXIES, MAX_BYTES = 50_000, 400_000, 50_000_000
 _FASTEST = 6500.0  # km/s
@@ -41,6 +41,7 @@ _CLUSTERS = {
     "ra": ("RA (deg)", 4),
     "dec": ("Dec (deg)", 4),
     "flags": ("Flags", None),
+    "duplicate_of": ("Duplicate of", None),
 }
 _ERRORS = ("_error", "_p16", "_p84")
 _GALAXIES = {
@@ -76,12 +77,11 @@ def write(run: Handoff, path: Path) -> None:
     raised = {flag for text in set(clusters["flags"].tolist()) for flag in text.split(",")}
     caustic = Table({"cluster": np.array([], str)}) if run.caustic is None else run.caustic
     caustic = caustic[np.isin(caustic["cluster"], run.clusters["name"][held])]
-    distances = [distance(z, run.cosmology) if z > 0 else np.nan for z in clusters["z"].tolist()]
     data = {
         "clusters": [_encoded(clusters[n], _CLUSTERS) for n in names if n in clusters.colnames],
         "galaxies": columns,
         "caustic": [_encoded(column, {}) for column in caustic.itercols()],
-        "distances": _packed(np.array(distances, "f4")),
+        "distances": _packed(np.array(clusters["distance"], "<f4")),
         "starts": [*pairs["cluster"].searchsorted(listed).tolist(), len(galaxies)],
         "held": _packed(np.isin(listed, held).astype("u1")),
         "flags": {flag: with_options(text) for flag, text in FLAGS.items() if flag in raised},
@@ -124,15 +124,13 @@ def _pairs(run: Handoff, heaviest: np.ndarray) -> tuple[Columns, np.ndarray]:
 
 def _around(run: Handoff, cluster: int, like: Columns) -> Columns:
     """Pairs with no classes for the galaxies about a centre at which nothing was found."""
-    ra, dec, z = (run.clusters[name][cluster] for name in ("ra", "dec", "z"))
+    ra, dec, z, distance = (run.clusters[n][cluster] for n in ("ra", "dec", "z", "distance"))
     found: Columns = {"row": np.zeros(0, int)}
     if run.survey.used.any() and z > 0:
-        spread, angle = _FASTEST / LIGHT * (1 + z), _REACH / distance(z, run.cosmology)
-        field = run.survey.index.cone(ra, dec, angle, (z - spread, z + spread)).field(
-            z, run.cosmology
-        )
-        found = {"row": field.rows, "outskirts_velocity": field.velocity}
-        found["outskirts_radius"] = np.hypot(field.east, field.north)
+        spread = _FASTEST / LIGHT * (1 + z)
+        cone = run.survey.index.cone(ra, dec, _REACH / distance, (z - spread, z + spread))
+        found = {"row": cone.rows, "outskirts_velocity": rest_velocity(cone.z, z)}
+        found["outskirts_radius"] = np.hypot(cone.east, cone.north) * distance
     elif run.survey.used.any():
         found = {"row": run.survey.index.cone(ra, dec, np.radians(_BLIND_REACH), UNCUT).rows}
     blanks = {"f": np.nan, "i": -1}

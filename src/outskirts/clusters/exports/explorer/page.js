@@ -64,7 +64,7 @@ function describe(i) {
   };
   const meaning = (flag) => Object.assign(make("p", make("b", `${spoken(flag)}: `), data.flags[flag] ?? ""), { className: "caution" });
   $("name").textContent = names.exact(i);
-  $("facts").replaceChildren(...listed.filter((c) => !c.labels && Number.isFinite(c.number(i))).map(fact));
+  $("facts").replaceChildren(...listed.filter((c) => c !== names && c !== flags && c.exact(i)).map(fact));
   $("flags").replaceChildren(...flags.exact(i).split(",").filter(Boolean).map(meaning));
   $("absent").hidden = Boolean(held[i]);
 }
