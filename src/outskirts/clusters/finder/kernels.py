@@ -138,10 +138,11 @@ def crowding(grid: Grid) -> np.ndarray:
 
 
 @compiled
-def settle(grid: Grid, haloes: np.ndarray, are_seeds: bool, doubt: float) -> None:
+def settle(grid: Grid, haloes: np.ndarray, are_seeds: bool, doubt: float) -> float:
     """Grow each halo in turn beside the rest. One that is given up is left with a count of 0.
 
     That happens if its gain, less ``doubt`` for each of its galaxies, is under `WEAKEST`.
+    Returns the log likelihood of them all, over that of none.
     """
     galaxies = grid[0]
     rows, at = np.empty(len(galaxies), np.int64), np.empty((len(galaxies), 2))
@@ -160,3 +161,9 @@ def settle(grid: Grid, haloes: np.ndarray, are_seeds: bool, doubt: float) -> Non
             _add(grid, halo, 1.0, total, rows, at)
         else:
             halo[COUNT] = 0
+    gain = 0.0
+    for i in range(len(total)):
+        gain += np.log(total[i] / _BACKGROUND)
+    for k in range(len(haloes)):
+        gain -= haloes[k, COUNT]
+    return gain
