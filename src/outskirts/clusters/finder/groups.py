@@ -5,87 +5,68 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from outskirts.clusters.finder import haloes as rows
-from outskirts.clusters.finder.kernels import CENTRAL
+from outskirts.clusters.finder import sizes
+from outskirts.clusters.finder.kernels import CENTRAL, COUNT, SPEED
 from outskirts.clusters.finder.link import link, linkable
-from outskirts.clusters.fitting import Fitted, fit_targets, neighbours
+from outskirts.clusters.fitting import Fitted, fit_targets
 from outskirts.clusters.neighbours import find_neighbours
 from outskirts.clusters.setup import Setup
 from outskirts.clusters.targets import Target
-from outskirts.core.cosmology import Cosmology
-from outskirts.core.sphere import directions
-from outskirts.survey.footprint import thinned
 from outskirts.survey.survey import Survey
 
-LEAST = 3  # galaxies in a group
-SIGNIFICANT = 5.6  # the strength that random points reach about 4 times in 10,000
+SIGNIFICANT = 5.6  # the strength of a group; 10,000 random points make about 4 that reach it
 _LIGHTER = 0.3  # a group is fitted if its count implies this share of the least mass wanted
-_DENSEST = 0.03  # per Mpc³: more than this, in a pointed field, is the cluster and not the mean
-_PATCH = 40  # galaxies that measure the depth at one place in an uneven survey
+_RICH = 8.0  # the count from which a fit can stand in for the survey's density
+_WIDER = 1.5  # the most by which a fit enlarges a halo
 
 
 def find_groups(survey: Survey, setup: Setup, min_mass: float = 1e13) -> list[Fitted]:
-    """The survey's groups and clusters, each fitted beside the others; those with most mass first.
+    """The survey's groups and clusters, richest first, each fitted beside the others.
 
     Those whose counts put them far below ``min_mass``, an M200c in Msun, are left out.
     """
-    cosmology, even = setup.cosmology, not survey.why_uneven
     haloes = candidates(survey, setup)
-    haloes = haloes[rows.log_masses(haloes, cosmology) > np.log10(_LIGHTER * min_mass)]
-    targets = as_targets(haloes, survey)
+    haloes = haloes[rows.log_masses(haloes, setup.cosmology) > np.log10(_LIGHTER * min_mass)]
+    haloes, fitted = _found(haloes, fit_haloes(survey, haloes, setup))
 
-    def beside_counts(haloes: np.ndarray, targets: Sequence[Target]) -> list:
-        places = np.reshape([(one.ra, one.dec, one.z) for one in targets], (-1, 3))
-        return find_neighbours(np.c_[places, rows.log_masses(haloes, cosmology)], cosmology)
-
-    # In an even survey the counts say enough of the neighbours' masses, and one fit will do.
-    fitted = fit_targets(survey, targets, setup, beside_counts(haloes, targets) if even else None)
-    found = np.flatnonzero([one.fit.found for one in fitted])
-    haloes, fitted = haloes[found], [fitted[i] for i in found]
-    host = rows.hosts(widened(haloes, fitted, cosmology, 1.5 if even else np.inf))
+    # Where a fit is surely heavier than the count implied, it may explain more of its neighbours.
+    least, counted = sizes.as_haloes(fitted, setup.cosmology, quantile=0), rows.radii(haloes)
+    wider = rows.with_radii(haloes, np.clip(rows.radii(least), counted, _WIDER * counted))
+    wider[:, SPEED] = least[:, SPEED]
+    host = rows.hosts(wider)
     kept = np.flatnonzero(host == np.arange(len(host)))
-    grown = np.bincount(host, minlength=len(host))[kept] > 1
+    grown = np.flatnonzero(np.bincount(host, minlength=len(host))[kept] > 1)
     haloes, fitted = haloes[kept], [fitted[i] for i in kept]
-
-    targets = [one.target for one in fitted]
-    near = beside_counts(haloes, targets) if even else neighbours(fitted, cosmology)
-    again = np.flatnonzero(grown if even else [bool(others) for others in near])
-    refitted = fit_targets(survey, [targets[i] for i in again], setup, [near[i] for i in again])
-    for i, one in zip(again, refitted, strict=True):
+    for i, one in zip(grown, fit_haloes(survey, haloes, setup, grown), strict=True):
         fitted[i] = one
-    order = np.argsort(-rows.radii(haloes), kind="stable")
-    return named([fitted[i] for i in order if fitted[i].fit.found])
+    return named(_found(haloes, fitted)[1])
 
 
 def candidates(survey: Survey, setup: Setup) -> np.ndarray:
-    """The haloes that stand out from chance, before any is fitted."""
+    """The haloes that stand out from chance, richest first."""
     used = np.flatnonzero(linkable(survey))
-    haloes = link(survey, used, rows.size_at(_density(survey, used, setup.cosmology)), setup)
+    size = sizes.from_density(survey, used, setup.cosmology)
+    haloes = link(survey, used, size, setup)
+    if survey.why_uneven and len(rich := haloes[haloes[:, COUNT] > _RICH]):
+        rough = [replace(target, at_z=False) for target in _as_targets(rich, survey)]
+        fitted = _found(rich, fit_targets(survey, rough, setup))[1]
+        better = sizes.from_fits(survey, sizes.as_haloes(fitted, setup.cosmology))[used]
+        haloes = link(survey, used, np.where(better > 0, better, size), setup)
     return haloes[rows.strength(haloes) > SIGNIFICANT]
 
 
-def widened(
-    haloes: np.ndarray, fitted: Sequence[Fitted], cosmology: Cosmology, most: float
-) -> np.ndarray:
-    """The haloes, enlarged by at ``most`` this factor where their fits surely ask for it."""
-    counted = rows.radii(haloes)
-    least = rows.radius_of(np.array([one.fit.log_m200c[0] for one in fitted]), cosmology)
-    return rows.with_radii(haloes, np.clip(least, counted, most * counted))
-
-
-def as_targets(haloes: np.ndarray, survey: Survey) -> list[Target]:
-    """Centred on their central galaxies if brightness chose those, and else on their cusps."""
-    (ra, dec, z), central = rows.places(haloes), haloes[:, CENTRAL].astype(int)
-    if survey.brightness is not None:
-        known = np.isfinite(survey.brightness[central])
-        ra, dec = np.where(known, [survey.ra[central], survey.dec[central]], [ra, dec])
-    columns = zip(ra.tolist(), dec.tolist(), z.tolist(), central.tolist(), strict=True)
-    return [
-        Target(f"J{ra:08.4f}{dec:+08.4f}", ra, dec, z, central=central, at_z=True)
-        for ra, dec, z, central in columns
-    ]
+def fit_haloes(
+    survey: Survey, haloes: np.ndarray, setup: Setup, which: np.ndarray | slice = slice(None)
+) -> list[Fitted]:
+    """Fit some of these haloes beside the rest, whose counts say enough of their masses."""
+    if not len(chosen := np.arange(len(haloes))[which]):
+        return []
+    masses = rows.log_masses(haloes, setup.cosmology)
+    near = find_neighbours(np.column_stack([*rows.places(haloes), masses]), setup.cosmology)
+    targets = _as_targets(haloes[chosen], survey)
+    return fit_targets(survey, targets, setup, [near[i] for i in chosen])
 
 
 def named(fitted: Sequence[Fitted]) -> list[Fitted]:
@@ -100,14 +81,19 @@ def named(fitted: Sequence[Fitted]) -> list[Fitted]:
     return result
 
 
-def _density(survey: Survey, used: np.ndarray, cosmology: Cosmology) -> np.ndarray:
-    """Of the spectra around each galaxy, were there no clustering."""
-    density = survey.density(np.clip(survey.z[used], *survey.z_range), cosmology, weighted=False)
-    if survey.why_uneven and len(used) > 10 * _PATCH:
-        ra, dec = survey.ra[used], survey.dec[used]
-        some = thinned(ra, dec, 50_000)
-        tree = KDTree(directions(ra[some], dec[some]))
-        patch = np.pi * tree.query(tree.data, [_PATCH + 1])[0][:, 0] ** 2
-        deeper = _PATCH / np.maximum(patch, 1e-14) * survey.footprint.solid_angle / some.sum()
-        density *= np.maximum(deeper, 1)[tree.query(directions(ra, dec))[1]]
-    return np.minimum(density, _DENSEST) if survey.why_no_density else density
+def _found(haloes: np.ndarray, fitted: Sequence[Fitted]) -> tuple[np.ndarray, list[Fitted]]:
+    found = np.flatnonzero([one.fit.found for one in fitted])
+    return haloes[found], [fitted[i] for i in found]
+
+
+def _as_targets(haloes: np.ndarray, survey: Survey) -> list[Target]:
+    """Centred on their central galaxies if brightness chose those, and else on their cusps."""
+    (ra, dec, z), central = rows.places(haloes), haloes[:, CENTRAL].astype(int)
+    if survey.brightness is not None:
+        known = np.isfinite(survey.brightness[central])
+        ra, dec = np.where(known, [survey.ra[central] % 360, survey.dec[central]], [ra, dec])
+    columns = zip(ra.tolist(), dec.tolist(), z.tolist(), central.tolist(), strict=True)
+    return [
+        Target(f"J{ra:08.4f}{dec:+08.4f}", ra, dec, z, central=central, at_z=True)
+        for ra, dec, z, central in columns
+    ]

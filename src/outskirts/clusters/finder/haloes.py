@@ -43,11 +43,6 @@ def as_rows(
     return rows
 
 
-def size_at(density: np.ndarray) -> np.ndarray:
-    """The comoving radius in which one galaxy is 200 times this density."""
-    return np.cbrt(3 / (800 * np.pi * np.maximum(density, 1e-12)))
-
-
 def places(haloes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """RA, Dec and redshift."""
     x, y, z = haloes[:, :SPEED].T

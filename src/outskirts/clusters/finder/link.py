@@ -21,7 +21,7 @@ from outskirts.clusters.finder.kernels import (
     settle,
 )
 from outskirts.clusters.setup import Setup
-from outskirts.core.cosmology import LIGHT
+from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.sphere import directions
 from outskirts.survey.sky import comoving
 from outskirts.survey.survey import Survey
@@ -48,22 +48,27 @@ def link(survey: Survey, rows: np.ndarray, size: np.ndarray, setup: Setup) -> np
     border /= np.interp(survey.z[rows], grid, comoving(grid, cosmology))
     vectors = directions(survey.ra[rows], survey.dec[rows]).astype(np.float32)
 
-    def task(tile: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        some = rows[tile]
-        galaxies = as_rows(survey.ra[some], survey.dec[some], survey.z[some], size[tile], cosmology)
-        galaxies[:, CENTRAL] = some
-        if survey.z_error is not None:
-            galaxies[:, VARIANCE] = (LIGHT * survey.z_error[some] / (1 + survey.z[some])) ** 2
-        if survey.brightness is not None:
-            known = np.isfinite(brightness := survey.brightness[some])
-            if known.any():
-                galaxies[:, BRIGHTNESS] = np.where(known, brightness, np.median(brightness[known]))
-        return galaxies, own
-
     tiles = _tiles(vectors, border, np.arange(len(rows)), np.ones(len(rows), bool))
-    tasks = (task(tile, own) for tile, own in tiles if own.any())
+    tasks = (
+        (galaxy_rows(survey, rows[tile], size[tile], cosmology), own) for tile, own in tiles if own.any()
+    )
     found = setup.executor.map(_link_tile, tasks, None, threads=True)
     return whole(np.vstack([np.zeros((0, CENTRAL + 1)), *found]))
+
+
+def galaxy_rows(
+    survey: Survey, rows: np.ndarray, size: np.ndarray, cosmology: Cosmology
+) -> np.ndarray:
+    """These rows of a survey, as the kernels take them. Each is its own central."""
+    galaxies = as_rows(survey.ra[rows], survey.dec[rows], survey.z[rows], size, cosmology)
+    galaxies[:, CENTRAL] = rows
+    if survey.z_error is not None:
+        galaxies[:, VARIANCE] = (LIGHT * survey.z_error[rows] / (1 + survey.z[rows])) ** 2
+    if survey.brightness is not None:
+        known = np.isfinite(brightness := survey.brightness[rows])
+        if known.any():
+            galaxies[:, BRIGHTNESS] = np.where(known, brightness, np.median(brightness[known]))
+    return galaxies
 
 
 def _tiles(
@@ -86,7 +91,7 @@ def _link_tile(task: tuple[np.ndarray, np.ndarray], _: None) -> np.ndarray:
     galaxies, own = task
     axes = np.argsort(-np.ptp(galaxies[:, :SPEED], axis=0))  # X and Y must spread the galaxies
     galaxies = galaxies[:, np.r_[axes, SPEED : CENTRAL + 1]]
-    grid, order = _sorted(galaxies)
+    grid, order = on_grid(galaxies)
     crowded = crowding(grid)
     seeds = np.flatnonzero(crowded > _CROWDED)
     seeds = seeds[np.argsort(-crowded[seeds], kind="stable")]
@@ -102,7 +107,8 @@ def _link_tile(task: tuple[np.ndarray, np.ndarray], _: None) -> np.ndarray:
     return haloes[own[central]]
 
 
-def _sorted(galaxies: np.ndarray) -> tuple[Grid, np.ndarray]:
+def on_grid(galaxies: np.ndarray) -> tuple[Grid, np.ndarray]:
+    """The galaxies as the kernels search them, and the order that they were put in."""
     slices = np.floor(galaxies[:, SPEED] / SLICE).astype(np.int16)
     slices -= slices.min()
     counts = np.bincount(slices)
