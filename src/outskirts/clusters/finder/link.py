@@ -50,7 +50,9 @@ def link(survey: Survey, rows: np.ndarray, size: np.ndarray, setup: Setup) -> np
 
     tiles = _tiles(vectors, border, np.arange(len(rows)), np.ones(len(rows), bool))
     tasks = (
-        (galaxy_rows(survey, rows[tile], size[tile], cosmology), own) for tile, own in tiles if own.any()
+        (galaxy_rows(survey, rows[tile], size[tile], cosmology), own)
+        for tile, own in tiles
+        if own.any()
     )
     found = setup.executor.map(_link_tile, tasks, None, threads=True)
     return whole(np.vstack([np.zeros((0, CENTRAL + 1)), *found]))

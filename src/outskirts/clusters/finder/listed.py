@@ -1,7 +1,6 @@
 """What the finder makes of a list's fields: entries that are one object, and unlisted clusters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from outskirts.clusters.finder.blends import Blend
 from outskirts.clusters.finder.groups import fit_haloes, named
 from outskirts.clusters.finder.kernels import COUNT, DISTANCE, RATE, SPEED, VARIANCE
 from outskirts.clusters.finder.link import REDSHIFTS, link, linkable
-from outskirts.clusters.fitting import Fitted, recentred
+from outskirts.clusters.fitting import Fitted
 from outskirts.clusters.setup import Setup
 from outskirts.core.cosmology import LIGHT, Cosmology
+from outskirts.core.sphere import directions, displaced
 from outskirts.survey.survey import Survey
 
 _REACH, _SPEED = 5.0, 1000.0  # where a neighbour lies: R200m, and km/s beyond two dispersions
@@ -41,8 +41,7 @@ def look_around(
     # An entry names the halo at its place: as given, at its fitted redshift, or its fitted centre.
     given, rough = own.copy(), np.array([one.target.z for one in listed])
     given[rough > 0, SPEED] = LIGHT * np.log1p(rough[rough > 0])
-    moved = [replace(one, target=recentred(one, cosmology)) for one in listed]
-    places = given, own, sizes.as_haloes(moved, cosmology)
+    places = given, own, _at_centres(own, listed)
     at_given, at_own, at_centre = (_halo_at(haloes, points) for points in places)
     halo = np.select([at_given >= 0, at_own >= 0], [at_given, at_own], at_centre)
 
@@ -75,6 +74,14 @@ def _haloes_around(survey: Survey, own: np.ndarray, setup: Setup) -> np.ndarray:
     if not survey.why_uneven:
         size = np.minimum(size, sizes.from_density(survey, region, setup.cosmology))
     return link(survey, region, size, setup)
+
+
+def _at_centres(own: np.ndarray, listed: Sequence[Fitted]) -> np.ndarray:
+    moved = own.copy()
+    for row, one in zip(moved, listed, strict=True):
+        east, north = np.array([one.fit.east, one.fit.north]) * (1 + one.fit.z) / row[DISTANCE]
+        row[:SPEED] = directions(*displaced(one.target.ra, one.target.dec, east, north))
+    return moved
 
 
 def _halo_at(haloes: np.ndarray, points: np.ndarray) -> np.ndarray:
