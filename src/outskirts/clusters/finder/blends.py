@@ -19,9 +19,11 @@ from outskirts.clusters.finder.link import REDSHIFTS, galaxy_rows, on_grid
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.survey.survey import Survey
 
-# Two must beat one by this log likelihood, and a share of the count: less for parts that a list
-# names, which must also stay within a separation of where it puts them.
-_GAIN, _NAMED, _UNNAMED, _STAY = 2.0, 0.1, 0.2, 0.2
+# Two must beat one by this log likelihood, and a share of the count: that for parts which a list
+# names, outside the core and inside it, or that for parts which nobody has named.
+_GAIN, _OUTSIDE, _INSIDE, _UNNAMED = 2.0, 0.02, 0.1, 0.2
+_CORE = 0.25  # R200m on the sky: in here, any slice in velocity looks like a halo of its own
+_STAY = 0.2  # the separation within which a part must stay of where a list puts it
 _APART = 0.2  # the least separation of two parts
 _LEAST = 0.15  # the share of the galaxies below which a part is only a clump in the other
 _AROUND = 1.5  # the separation out to which galaxies are read
@@ -52,7 +54,9 @@ class Blend:
         """Whether its galaxies gather about each of these two points."""
         gain, parts = self._split(first, second)
         stayed = self._apart(parts, np.array([second, first])).max() < _STAY
-        return bool(stayed and gain > _GAIN + _NAMED * self._halo[0, COUNT])
+        if self._across(np.array([first, second])) > _CORE:
+            return bool(stayed and gain > _GAIN + _OUTSIDE * self._halo[0, COUNT])
+        return bool(stayed and _are_alike(parts) and gain > _GAIN + _INSIDE * self._halo[0, COUNT])
 
     def second_part(self) -> np.ndarray:
         """Rows for the smaller of two parts with different centres: one, or none."""
@@ -64,8 +68,7 @@ class Blend:
             seed = galaxies[crowded.argmax()]
             crowded[self._apart(galaxies, seed[None]) < _APART] = 0
             gain, parts = self._split(self._halo[0], seed)
-            across = np.linalg.norm(np.diff(parts[:, :SPEED], axis=0)) / self._units[0]
-            if gain > best and across > _APART:
+            if gain > best and _are_alike(parts) and self._across(parts) > _CORE:
                 best, part = gain, parts[[self._apart(parts, self._halo).argmax()]]
         part[:, CENTRAL] = galaxies[part[:, CENTRAL].astype(int), CENTRAL]
         return part
@@ -77,8 +80,7 @@ class Blend:
         parts[:, COUNT] *= _SHARES
         two, everyone = self._settled(np.r_[parts, self._others], 2)
         parts = everyone[:2]
-        even = parts[:, COUNT].min() > _LEAST * parts[:, COUNT].sum()
-        is_two = even and self._apart(parts[:1], parts[1:])[0] > _APART
+        is_two = parts[:, COUNT].all() and self._apart(parts[:1], parts[1:])[0] > _APART
         return two - self._one if is_two else -np.inf, parts
 
     def _settled(self, haloes: np.ndarray, needed: int) -> tuple[float, np.ndarray]:
@@ -92,3 +94,11 @@ class Blend:
 
     def _apart(self, these: np.ndarray, those: np.ndarray) -> np.ndarray:
         return np.linalg.norm((these[:, :DISTANCE] - those[:, :DISTANCE]) / self._units, axis=1)
+
+    def _across(self, pair: np.ndarray) -> float:
+        """How far apart two rows lie on the sky, in the halo's R200m."""
+        return float(np.linalg.norm(np.diff(pair[:, :SPEED], axis=0)) / self._units[0])
+
+
+def _are_alike(parts: np.ndarray) -> bool:
+    return bool(parts[:, COUNT].min() > _LEAST * parts[:, COUNT].sum())
