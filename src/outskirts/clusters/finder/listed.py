@@ -41,7 +41,7 @@ def look_around(
     # An entry names the halo at its place: as given, at its fitted redshift, or its fitted centre.
     given, rough = own.copy(), np.array([one.target.z for one in listed])
     given[rough > 0, SPEED] = LIGHT * np.log1p(rough[rough > 0])
-    places = given, own, _at_centres(own, listed)
+    places = given, own, _at_centres(own, listed, cosmology)
     at_given, at_own, at_centre = (_halo_at(haloes, points) for points in places)
     halo = np.select([at_given >= 0, at_own >= 0], [at_given, at_own], at_centre)
 
@@ -76,10 +76,10 @@ def _haloes_around(survey: Survey, own: np.ndarray, setup: Setup) -> np.ndarray:
     return link(survey, region, size, setup)
 
 
-def _at_centres(own: np.ndarray, listed: Sequence[Fitted]) -> np.ndarray:
+def _at_centres(own: np.ndarray, listed: Sequence[Fitted], cosmology: Cosmology) -> np.ndarray:
     moved = own.copy()
     for row, one in zip(moved, listed, strict=True):
-        east, north = np.array([one.fit.east, one.fit.north]) * (1 + one.fit.z) / row[DISTANCE]
+        east, north = np.array([one.fit.east, one.fit.north]) / one.fit.mpc_per_radian(cosmology)
         row[:SPEED] = directions(*displaced(one.target.ra, one.target.dec, east, north))
     return moved
 

@@ -62,4 +62,8 @@ def as_haloes(fitted: Sequence[Fitted], cosmology: Cosmology, quantile: int = 1)
     ra, dec, z, log_mass = np.reshape(columns, (-1, 4)).T
     haloes = rows.as_rows(ra, dec, z, np.ones(len(z)), cosmology)
     haloes[:, COUNT], haloes[:, GAIN] = 1, np.inf
-    return rows.with_radii(haloes, rows.radius_of(log_mass, cosmology))
+    # The finder takes distances from redshifts, so one that was given must keep its angle.
+    given = np.array([one.fit.mpc_per_radian(cosmology) for one in fitted]) * (1 + z)
+    return rows.with_radii(
+        haloes, rows.radius_of(log_mass, cosmology) * haloes[:, DISTANCE] / given
+    )
