@@ -79,7 +79,7 @@ class Catalogue:
             columns = take(self.galaxies, own.get(region, rows[:0])), take(self.clusters, rows)
             yield Catalogue(self.simulations.get(str(region), self.simulation), *columns), rows
 
-    def per_cluster(self, function: Callable[[Simulation, np.ndarray], object]) -> np.ndarray:
+    def per_cluster(self, function: Callable[[Simulation, np.ndarray], Any]) -> np.ndarray:
         """``function(simulation, rows)`` for all clusters, each with its region's simulation."""
         values = np.empty(len(self.clusters["id"]))
         groups = rows_by_region(self.clusters) if self.simulations else {"": np.arange(len(values))}

@@ -70,8 +70,8 @@ def read_delimited(
     twice = [text for text, count in Counter(names).items() if count > 1]
     require(not twice, f"{name} has more than one column named {', '.join(twice)}. Rename one.")
 
-    body = b"\n" + b"".join(data.split(b"\n", layout.start)[layout.start :]) + b"\n"
-    quoted = _quoted(layout.separator) + "|" if re.search(rb"\n[ \t]*#", body) else ""
+    above = sum(map(len, islice(io.BytesIO(data), layout.start)))
+    body = b"".join([b"\n", memoryview(data)[above:], b"\n"])
     comments = 0
 
     def without_comment(found: re.Match[bytes]) -> bytes:
@@ -79,7 +79,10 @@ def read_delimited(
         comments += (is_comment := found[0].startswith(b"\n"))
         return b"\n" if is_comment else found[0]
 
-    body = re.sub(rf"{quoted}\n{_COMMENT}.*".encode(), without_comment, body)
+    if b"#" in body and re.search(rb"\n[ \t]*#", body):
+        body = re.sub(
+            rf"{_quoted(layout.separator)}|\n{_COMMENT}.*".encode(), without_comment, body
+        )
     body = re.sub(rf"\n(?=[^\n]){_EMPTY}(?=\n)".encode(), b"\n", body)
     frame = _parse(body, layout, names, name)
 

@@ -24,10 +24,16 @@ def from_frame(frame: pd.DataFrame) -> Table:
 def _from_series(series: pd.Series) -> Column:
     """A plain array with a mask, by a route on which no whole number passes through a float."""
     blank = series.isna().to_numpy()
-    kept = series[~blank].infer_objects().to_numpy()
+    series = series[~blank] if blank.any() else series
+    if isinstance(series.dtype, pd.StringDtype):  # each distinct word is converted once
+        codes, words = pd.factorize(series)
+        is_wide = len(series) and _is_wide(series.str.len().to_numpy(int))
+        kept = np.array(words.tolist(), object if is_wide else str)[codes]
+    else:
+        kept = series.infer_objects().to_numpy()
     if kept.dtype.kind == "O" and len({np.shape(v) for v in kept[:1000]} - {()}) == 1:
         kept = np.stack(list(kept))
-    if kept.dtype.kind not in "biuf":
+    if kept.dtype.kind not in "biufU":
         kept = compact(kept)
     if not blank.any():
         return Column(kept)
@@ -44,8 +50,11 @@ def compact(values: np.ndarray) -> np.ndarray:
     text = [
         value.decode(errors="replace") if type(value) is bytes else str(value) for value in values
     ]
-    lengths = np.fromiter(map(len, text), int, len(text))
-    return np.array(text, object if lengths.max() > WIDE + 2 * lengths.mean() else str)
+    return np.array(text, object if _is_wide(np.fromiter(map(len, text), int)) else str)
+
+
+def _is_wide(lengths: np.ndarray) -> bool:
+    return bool(lengths.max() > WIDE + 2 * lengths.mean())
 
 
 def plain(table: Table) -> Table:
