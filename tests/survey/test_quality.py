@@ -71,7 +71,7 @@ def test_vizier_names_for_sdss_and_euclids_ranks():
         ("weight", [0, 14.4, 15.2, 9.0]),
         ("Q", [1, 4, 4, 5]),
         ("flag", [0, 1, 0, 3]),
-        ("dz", [-0.01, 0.02, -0.004, 0.003]),
+        ("dz", [-0.01, 0.02, -0.004, -0.003]),
         ("dz", [1e-4] * 4),
     ],
 )
@@ -85,6 +85,7 @@ def test_a_name_alone_changes_nothing_and_is_reported(column, values):
     ("column", "values", "role", "used"),
     [
         ("zflag", [1, 4], "quality", 100),
+        ("z_type", ["phot"] * 3 + ["spec"], "redshift_kind", 50),
         ("q_z", [4, 2], "quality", 100),
         ("dz", [0.004, 0.0001], "redshift_error", 100),
         ("weight", [1, 1.4], "weight", 200),

@@ -252,6 +252,7 @@ def test_another_year_is_no_equinox(description):
     ("header", "row", "columns"),
     [
         ("RAh,RAm,RAs,DE-,DEd,DEm,DEs,z", "10,6,0,-,0,30,0", {}),
+        ("RAh,RAm,RAs,pm,DEd,DEm,DEs,z", "10,6,0,-,0,30,0", {}),
         ("RAh,RAm,RAs,DEd,DEm,DEs,z", "10,6,0,-0,30,0", {}),
         ("RA_h,RA_m,Dec_d,Dec_m,z", "10,6.0,-00,30.0", {"dec": "Dec_d"}),
         ("RAh,RAm,RAs,DEd,DEm,DEs,z", "10,6,,0,-30,", {}),

@@ -75,6 +75,8 @@ def read_clusters(source: TableSource, columns: Mapping[str, str] | None = None)
         if chosen.get("redshift", chosen.get("cz", _has_redshifts(table))):
             z, z_error, more = velocities.read_redshifts(table, chosen)
             found |= more
+            if len(more) == 1 and (unused := sky.named(table, "(d|delta)(z|cz)")):
+                notes.append(f"The clusters' {unused[0]!r} was not used as the redshift's error.")
         else:
             notes.append("No redshifts were read from the list of clusters.")
         names = _read_names(table, chosen, found)

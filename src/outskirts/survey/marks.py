@@ -41,8 +41,9 @@ _NOT_SPECTRA = (
     r"([PMI][A-Z1][A-Z]|[LU](FO|LE|LU|MF|ML|SE|TO)|EST|LUM|MFA|MOD|PRED|SED|TOMO|FoF|LENS|INFD)\W*"
     r"|(?i:p|phot.*)"
 )
-_KIND = "(z|redshift)(flag|type|kind|source|src|origin)|rvznature|n(z|cz)"
-_CLASS = ("spec(type|class)|classspec|spcl", "class", "(obj|object)?type")
+_KIND = "(z|redshift)(flag|type|kind|source|src|origin)|n(z|cz)"
+_NED = ("(z|redshift)flag",)
+_CLASS = ("spec(type|class)|classspec|spcl", "class", "(sp|z|obj|object)?(class(ification)?|type)")
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,10 @@ MARKS = (
          _NOT_GALAXIES, "a star, group or the like"),
     Mark("SDSS DESI", "type", "not_a_galaxy", _CLASS[:2], _STARS, "a star"),
     Mark("DESI", "type", "not_a_galaxy", ("objtype",), "SKY|BAD|NON", "a fibre on no target"),
-    Mark("NED SIMBAD", "redshift_kind", "photometric_redshift", (_KIND,),
+    Mark("NED", "redshift_kind", "photometric_redshift", _NED,
          _NOT_SPECTRA, "not a spectrum"),
-    Mark("NED", "redshift_kind", "low_quality", (_KIND,), r"\w*\s*[?:]+|TENT", "doubtful"),
+    Mark("NED", "redshift_kind", "low_quality", _NED, r"\w*\s*[?:]+|TENT", "doubtful"),
+    Mark("SIMBAD", "redshift_kind", "photometric_redshift", ("rvznature",), "p", "not a spectrum"),
     Mark("SDSS DESI", "warning", "redshift_warning", ("zwarn(ing)?", "fzsp"),
          r"-1|[1-9].*", "not 0"),
     Mark("DESI", "warning", "redshift_warning", ("coaddfiberstatus",),
@@ -92,18 +94,17 @@ def marked(
     A warning or a grade that the user's own ``cut`` names is left to that cut.
     """
     surveys = {survey for survey in SIGNS if _is_from(table, survey)}
-    known = [mark for mark in MARKS if surveys & set(mark.surveys.split())]
+    known = [mark for mark in MARKS if surveys & set(mark.surveys.split()) or not mark.surveys]
     for role, name in chosen.items():
-        marks = [mark for mark in (*known, *MARKS) if name and mark.role == role]
-        own = [mark for mark in marks if re.fullmatch("|".join(mark.names), key(name))] or marks
-        for mark in dict.fromkeys(own):
-            if mark.names == own[0].names and set(mark.surveys.split()) & set(
-                own[0].surveys.split()
-            ):
+        marks = [mark for mark in dict.fromkeys((*known, *MARKS)) if name and mark.role == role]
+        own = [mark for mark in marks if re.fullmatch("|".join(mark.names), key(name))]
+        own = own or [mark for mark in MARKS if mark in marks]
+        for mark in own:
+            if (mark.surveys, mark.names) == (own[0].surveys, own[0].names):
                 yield mark, name, _holds(table, name, mark.bad)
     # The marks of Z_BEST are ZWARN_BEST and SPECTYPE_BEST, and so for Z_NOQSO and Z_1.
     endings, done = (re.sub("^(z|redshift)", "", key(redshift)), ""), set()
-    for mark in known + [mark for mark in MARKS if not mark.surveys]:
+    for mark in known:
         names = named(table, *(f"({name}){end}" for name in mark.names for end in endings))
         if mark.role in chosen or not names or (not mark.surveys and mark.role in done):
             continue

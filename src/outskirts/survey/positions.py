@@ -93,13 +93,16 @@ def _find_parts(table: Table, axis: str, chosen: str | None) -> list[str]:
     if chosen and chosen not in table.colnames:
         return chosen.split("\t")
     stem = _AXES[axis]
-    signs = named(table, f"{stem}si?gn") + [n for n in named(table, stem) if n.strip()[-1] in "-+"]
     if minutes := named(table, f"{stem}m(in)?"):
         wholes = [
             n for end in ("h|hr|hours?", "d", "deg", "") for n in named(table, f"{stem}({end})")
         ]
-        for name in (n for n in wholes if n not in signs and chosen in (None, n)):
+        for name in (n for n in wholes if chosen in (None, n) and not _is_sign(table, n)):
             if pd.Series(text_column(table, name)).str.fullmatch(r"\D*\d*(\.0*)?|nan").all():
+                beside = [table.colnames[table.colnames.index(name) - 1]] * (axis == "dec")
+                signs = named(table, f"{stem}si?gn") or [
+                    n for n in named(table, stem) + beside if _is_sign(table, n)
+                ]
                 return [*signs[:1], name, minutes[0], *named(table, f"{stem}s(ec)?")[:1]]
     if single := chosen or only(candidates(table, axis), axis):
         return [single]
@@ -124,13 +127,17 @@ def _text(table: Table, name: str) -> pd.Series:
     return pd.Series(text_column(table, name)).str.replace("[−–—]", "-", regex=True)
 
 
+def _is_sign(table: Table, name: str) -> bool:
+    return table[name].ndim == 1 and bool(_text(table, name).isin(["+", "-", ""]).all())
+
+
 def _is_sexagesimal(table: Table, name: str) -> bool:
     return is_text(table, name) and bool(_text(table, name).str.contains(r"\d[ :hd°]\s*\d").any())
 
 
 def _read_axis(table: Table, axis: str, parts: list[str]) -> np.ndarray:
     """Degrees. An RA that is split or sexagesimal is in hours, unless it says that it is not."""
-    has_sign = len(parts) > 1 and bool(_text(table, parts[0]).isin(["+", "-", ""]).all())
+    has_sign = len(parts) > 1 and _is_sign(table, parts[0])
     name = parts[has_sign]
     unit = _unit(table, axis, name)
     scale = 15 if axis == "ra" and unit != units.deg else 1

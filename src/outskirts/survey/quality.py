@@ -18,13 +18,12 @@ MAX_ERROR_KM_S = 1000.0
 SPECTRUM_KM_S = 300.0  # an error that hardly any spectrum exceeds
 
 _Z = "(spec?|best)?(z|cz|redshift|rvz|hrv)(sp|spec|best)?"
-_GRADE = "(n?q|qop|qual|quality|conf|confidence|grade)(fla?g)?"
-_OF_REDSHIFT = rf"{_Z}({_GRADE}|fla?g|warn(ing)?|good|ok|use)\d?|({_GRADE}|f|fla?g|good|use){_Z}"
-_LIKE_ERROR = "(d|delta)(z|cz|v)|err|error|unc|uncertainty"
+_GRADE = "(n?q|qop|qual|quality|conf|confidence|grade|reliab[a-z]+|secure)(f|fla?g)?"
+_OF_REDSHIFT = rf"{_Z}({_GRADE}|fla?gs?|warn(ing)?|good|ok|use)\d?|({_GRADE}|f|fla?g|good|use){_Z}"
+_LIKE_ERROR = f"(d|delta)({_Z}|v)|(v|vel)?(err|error|unc|uncertainty)|e(rr)?(v|vel)|z(rms|std.*)"
 _TELLING = (
-    rf"{_OF_REDSHIFT}|{_LIKE_ERROR}|({_GRADE}|fla?g)(v|spec)?\d?|spec({_GRADE}|fla?g)|weight.*|"
-    rf"{_Z}(qual|fla?g|warn|conf|status|type|kind|prob|err).*|e{_Z}|sig(ma)?(z|cz|v)|deltachi2.*|"
-    r"good(z|spec).*|(spec?|obj|object)?(class|type|rank)(spec)?|completeness"
+    rf"{_OF_REDSHIFT}|{_LIKE_ERROR}|{_GRADE}\d?|{_Z}(status|kind|prob|err).*|(e|u|sig(ma)?)({_Z}|v)"
+    r"|.*(flag|qual|conf|warn|class|type|weight|rank|deltachi2|completeness).*|good.*|(is)?star"
 )
 
 
@@ -35,39 +34,38 @@ def check_unused(
 
     ``found`` has every role that is settled, and ``cut`` every column that has been heeded.
     """
-    names = [name for name in named(table, _TELLING) if name not in (*cut, *found.values())]
+    heeded = {*cut, *found.values()}
+    names = [name for name in named(table, _TELLING) if name not in heeded]
     names = [name for name in names if not np.ma.getmaskarray(table[name]).all()]
     grading = named(table, rf"{_OF_REDSHIFT}|(spec)?{_GRADE}\d?")
-    is_graded = {"quality", "warning"} & set(found) or set(grading) & {*cut, *found.values()}
-    for name in names:
-        if name in grading and not is_graded:
-            codes, words = grades(table, name)
-            counts = np.bincount(codes[usable], minlength=len(words))[:-1]
-            if 1 < np.count_nonzero(counts) <= 30:
-                held = sorted(f"{words[i]} in {n:,} rows" for i, n in enumerate(counts) if n)
-                require(
-                    not re.fullmatch(_OF_REDSHIFT, key(name))
-                    and not differ(z[usable], codes[usable]),
-                    f"Column {name!r} seems to grade the redshifts ({', '.join(held[:8])}), but "
-                    "surveys use such grades in opposite senses. Say which rows to keep, as in "
-                    f"`where=\"{name} >= 3\"`, or keep all with `columns={{'quality': 'none'}}`.",
-                )
-        elif is_text(table, name):
-            continue
-        elif re.fullmatch(_LIKE_ERROR, key(name)) and not {"redshift_error", "cz_error"} & set(
-            found
-        ):
-            role = "cz_error" if "cz" in found else "redshift_error"
-            values, errors = numeric_column(table, name), velocities.errors_in(table, name, role)
-            is_offset = np.mean(values[usable] < 0) > 0.1 and np.unique(values[values < 0]).size > 1
-            _ask(
-                not is_offset and np.mean(LIGHT * errors[usable] > 100) > 0.05, name, role, "errors"
-            )
+    if not ({"quality", "warning"} & set(found) or heeded & set(grading)):
+        for name in grading:
+            _check_grades(table, name, z, usable)
+    role = "cz_error" if "cz" in found else "redshift_error"
+    has_errors = {"redshift_error", "cz_error"} & set(found)
+    for name in (name for name in names if not is_text(table, name)):
+        if re.fullmatch(_LIKE_ERROR, key(name)) and not has_errors:
+            is_offset = np.unique(numeric_column(table, name).clip(max=0)).size > 3
+            speed = LIGHT * velocities.errors_in(table, name, role)[usable]
+            _ask(not is_offset and np.mean(speed > 100) > 0.05, name, role, "errors")
         elif key(name) == "weight" and "weight" not in found:
             values = numeric_column(table, name)[usable]
             low, middle, high = np.percentile(np.r_[1, values[values > 0]], [0, 50, 100])
             _ask(low == 1 < high and middle <= 3, name, "weight", "one over the completeness")
     return names
+
+
+def _check_grades(table: Table, name: str, z: np.ndarray, usable: np.ndarray) -> None:
+    codes, words = grades(table, name)
+    counts = np.bincount(codes[usable])
+    if 1 < np.count_nonzero(counts) <= 30:
+        held = sorted(f"{words[i] or 'blank'} in {counts[i]:,} rows" for i in counts.nonzero()[0])
+        require(
+            not (re.fullmatch(_OF_REDSHIFT, key(name)) or differ(z[usable], codes[usable])),
+            f"Column {name!r} seems to grade the redshifts ({', '.join(held[:8])}), but surveys "
+            f'count in opposite senses. Say which rows to keep, as in `where="{name} >= 3"`, or '
+            "keep all with `columns={'quality': 'none'}`.",
+        )
 
 
 def _ask(matters: object, name: str, role: str, what: str) -> None:
@@ -78,14 +76,14 @@ def _ask(matters: object, name: str, role: str, what: str) -> None:
     )
 
 
-def differ(z: np.ndarray, group: np.ndarray) -> bool:
-    """Whether groups of rows are spread differently in redshift, by a chi-squared test at 2%."""
+def differ(z: np.ndarray, group: np.ndarray, chance: float = 0.02) -> bool:
+    """Whether groups of rows are spread differently in redshift, by a chi-squared test."""
     from scipy.stats import chi2_contingency
 
     z, group = (values[:: len(z) // 20_000 + 1] for values in (z, group))
     counts = pd.crosstab(group, np.searchsorted(np.quantile(z, np.arange(1, 7) / 7), z))
     counts = counts[counts.sum(axis=1) >= 5]
-    return len(counts) > 1 and chi2_contingency(counts.loc[:, counts.any()]).pvalue < 0.02
+    return len(counts) > 1 and chi2_contingency(counts.loc[:, counts.any()]).pvalue < chance
 
 
 def imprecise(z: np.ndarray, z_error: np.ndarray) -> np.ndarray:
@@ -108,7 +106,7 @@ def rounded(z: np.ndarray, usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     floor[three], floor[two] = 0.001 / np.sqrt(12), 0.01 / np.sqrt(12)
     rest = usable & ~two
     is_odd = 0 < three[rest].sum() < rest.sum() and (
-        three[rest].mean() < 0.1 or differ(z[rest].round(3), three[rest])
+        three[rest].mean() < 0.1 or differ(z[rest].round(3), three[rest], 0.002)
     )
     return two | (three & is_odd), floor
 

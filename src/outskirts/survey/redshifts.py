@@ -114,7 +114,8 @@ def read_spectra(
         remove("failed_where", ~passed)
     for mark, column, bad in marked(table, chosen, name, cut):
         doubt = f"If it should, give `columns={{{mark.role!r}: {column!r}}}`; if not, "
-        doubt = "" if mark.surveys else f"{doubt}`columns={{{mark.role!r}: 'none'}}`."
+        doubt = f"{doubt}`columns={{{mark.role!r}: 'none'}}`."
+        doubt = "" if mark.surveys or mark.role in chosen else doubt
         remove(mark.flag, bad, f"Column {column!r} ({mark.meaning})", doubt)
         found.setdefault(mark.role, column)
         cut += (column,)
