@@ -1,20 +1,27 @@
-"""Our caustic beside CausticSNUpy's, on the richest clusters of the unseen box: scatter and time.
+"""Our caustic beside CausticSNUpy's, on the heaviest clusters of the unseen box: scatter and time.
 
-Run as ``python -m benchmarks.caustics DATA``, after ``pip install causticsnupy``.
+Run as ``python -m benchmarks.caustics DATA``, after ``pip install causticsnupy``. With ``--tiny``
+it needs no data, and takes one toy cluster.
 """
 
+import argparse
 import time
 from contextlib import redirect_stdout
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from outskirts.clusters.checks.caustic import WINDOW, find_caustic
-from outskirts.core.cosmology import LIGHT
+from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.sphere import displaced
+from outskirts.survey.field import Field
 from outskirts.survey.sky import distance, moved
 from training.caustic import Simulated, simulated
-from validation.checks import Checks, data_parser
+from validation import observed
+from validation.checks import Checks
 
 RA, DEC, Z = 150.0, 2.0, 0.05  # where CausticSNUpy is told that the cluster is
 APERTURE = 5.0  # Mpc
@@ -40,22 +47,35 @@ def theirs(cluster: Simulated) -> tuple[np.ndarray, np.ndarray]:
     return found.r_grid[1:], np.log10(found.M[1:])
 
 
+def toy() -> Simulated:
+    east, north, velocity = np.random.default_rng(0).normal(0, [1, 1, 700], (100, 3)).T
+    return Simulated(Field.exact(Z, east, north, velocity), Cosmology(), 4e14, 6e14)
+
+
 def main() -> None:
-    parser = data_parser(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, nargs="?", help="folder of validation data")
     parser.add_argument("--clusters", type=int, default=20)
+    parser.add_argument("--tiny", action="store_true", help="only show that it runs")
     options, checks = parser.parse_args(), Checks()
+    if options.tiny or not find_spec("causticsnupy"):
+        print(f"A toy cluster's caustic holds log M = {ours(toy())[1][-1]:.2f}.")
+        print("CausticSNUpy is", "not run." if find_spec("causticsnupy") else "not installed.")
+        return
+    if not options.data:
+        parser.error("Name the folder of validation data.")
     np.trapz = np.trapezoid  # noqa: NPY201 (CausticSNUpy 1.0.4 calls it by its old name)
-    every = simulated(options.data / "nbody" / "z0.00.hdf5", 40, axes=(0,))
+    seen = observed.survey(options.data, fields="x", min_cluster_mass=3e14, orbits=False)
     rows = []
-    for cluster in sorted(every, key=lambda c: -c.count)[: options.clusters]:
-        r200c, row = cluster.cosmology.radius(cluster.m200c, 0, "200c"), []
+    for cluster in islice(simulated(seen), options.clusters):  # the heaviest come first
+        r200c, row = cluster.cosmology.radius(cluster.m200c, cluster.field.z, "200c"), []
         for method in (ours, theirs):
             start = time.process_time()
             with threadpool_limits(1), redirect_stdout(None), np.errstate(divide="ignore"):
                 offset = np.interp(r200c, *method(cluster)) - np.log10(cluster.m200c)
             row.append((offset, time.process_time() - start))
         print(
-            f"{cluster.count} galaxies; offset (dex) and CPU (s):",
+            f"{len(cluster.field)} galaxies; offset (dex) and CPU (s):",
             np.round(row, 3).tolist(),
             flush=True,
         )

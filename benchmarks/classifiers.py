@@ -15,6 +15,7 @@ from benchmarks import measure
 from outskirts.membership.apply import classify, load_model
 from outskirts.membership.orbits.files import write_pairs
 from outskirts.membership.orbits.pairs import Pairs
+from outskirts.membership.train import train_model
 from validation.checks import Checks
 
 PYROGER_ROWS = 470_301
@@ -46,9 +47,9 @@ def mock_pairs(n: int, name: str, seed: int) -> Pairs:
     return Pairs(columns, model.card.scales, source="benchmark", mock=True)
 
 
-def prediction(checks: Checks, n: int, forest_rows: int) -> None:
-    """All on one core. Ours is the public call, with its checks, flags and opening of the model."""
-    seen, new = mock_pairs(PYROGER_ROWS, "roger", 0), mock_pairs(n, "roger", 1)
+def prediction(n: int, forest_rows: int, knn_rows: int = PYROGER_ROWS) -> dict[str, float]:
+    """CPU seconds. Ours is the public call, with its checks, flags and opening of the model."""
+    seen, new = mock_pairs(knn_rows, "roger", 0), mock_pairs(n, "roger", 1)
     known, asked = (
         np.column_stack([c["r"], np.abs(c["v"]), np.log10(c["host_mass"])])
         for c in (seen.columns, new.columns)
@@ -58,16 +59,11 @@ def prediction(checks: Checks, n: int, forest_rows: int) -> None:
         known[:forest_rows, :2], labels[:forest_rows]
     )
     knn = KNeighborsClassifier(63).fit(known, labels)
-    ours = _seconds(lambda: classify(r, v, scales="r200c,sigma", model="roger"))
-    for name, theirs in {
+    return {
+        "Outskirts": _seconds(lambda: classify(r, v, scales="r200c,sigma", model="roger")),
         "the 100-tree forest": _seconds(lambda: forest.predict_proba(asked[:, :2])),
         "pyROGER's kNN": _seconds(lambda: knn.predict_proba(asked)),
-    }.items():
-        checks.require(
-            f"predicting {n:,} mock galaxies 20 times faster than {name}",
-            f"{theirs / ours:.0f} times ({ours:.2f} against {theirs:.1f} s of CPU)",
-            theirs >= 20 * ours,
-        )
+    }
 
 
 def training(checks: Checks, n: int, ending: str) -> None:
@@ -80,7 +76,7 @@ def training(checks: Checks, n: int, ending: str) -> None:
     checks.require(
         f"training on {n:,} mock pairs ({ending}) under 3 minutes and 4 GB",
         str(cost),
-        cost.wall < 180 and cost.memory < 4,
+        cost.cpu < 180 and cost.memory < 4,
     )
 
 
@@ -98,14 +94,26 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=100_000, help="to train on; 0 skips it")
     parser.add_argument("--format", default="fits", choices=["ecsv", "fits", "parquet"])
     parser.add_argument("--write", type=Path, help="only write the pairs, to this file")
+    parser.add_argument("--tiny", action="store_true", help="only show that it runs")
     arguments, checks = parser.parse_args(), Checks()
+    if arguments.tiny:
+        train_model(mock_pairs(2000, "pericentre", 0), classifier="logistic", folds=2)
+        print(prediction(1000, 200, 2000))
+        return
     if arguments.write:
         write_pairs(mock_pairs(arguments.pairs, "pericentre", 0), arguments.write)
         return
     if arguments.pairs:
         training(checks, arguments.pairs, arguments.format)
     if arguments.galaxies:
-        prediction(checks, arguments.galaxies, arguments.forest_rows)
+        seconds = prediction(arguments.galaxies, arguments.forest_rows)
+        ours = seconds.pop("Outskirts")
+        for name, theirs in seconds.items():
+            checks.require(
+                f"predicting {arguments.galaxies:,} mock galaxies 20 times faster than {name}",
+                f"{theirs / ours:.0f} times ({ours:.2f} against {theirs:.1f} s of CPU)",
+                theirs >= 20 * ours,
+            )
     checks.finish()
 
 

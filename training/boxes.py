@@ -7,7 +7,6 @@ import numpy as np
 
 from outskirts.membership.orbits.labels import Orbits
 from outskirts.membership.orbits.pairs import ORBITING
-from outskirts.membership.orbits.turnaround import infall_profile, turnaround_radius
 from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.nbody import read_box
 from outskirts.simulations.observe import truth
@@ -20,19 +19,20 @@ RUNS = {
     "nbody-wide": ("wide", 5),
     "nbody-bright": ("bright", 3),
     "nbody-groups": ("groups", 4),
+    "nbody-wide-full": ("wide-full", 7),
+    "nbody-groups-full": ("groups-full", 6),
+    "nbody-full": ("fine-full", 8),
 }
-SCORING = "nbody"  # nothing that is shipped may learn from it
-TRAINING = tuple(name for name in RUNS if name != SCORING)
+# Nothing that is shipped may learn from these two. The second has hollow clusters, as MDPL2 has.
+SCORING, HOLLOW = "nbody-full", "nbody"
 
 
 @dataclass(frozen=True)
 class Box:
-    """One snapshot. IDs are row numbers, ``m200c`` is in Msun and ``turnaround`` in R200m."""
+    """One snapshot, in which IDs are row numbers."""
 
     snapshot: Catalogue
     orbits: Orbits
-    m200c: np.ndarray
-    turnaround: float
 
 
 def load(folder: Path, redshift: float) -> Box:
@@ -40,7 +40,4 @@ def load(folder: Path, redshift: float) -> Box:
     snapshot, key = read_box(folder / f"z{redshift:.2f}.hdf5")
     passed = np.isfinite(key["first_pericentre"])
     cluster, galaxy = (key[name][passed].astype(np.int64) for name in ("cluster", "galaxy"))
-    orbits = Orbits(cluster, galaxy, np.full(len(cluster), ORBITING))
-    turnaround = turnaround_radius(infall_profile(snapshot))
-    assert turnaround is not None
-    return Box(snapshot, orbits, snapshot.clusters["m200c"], turnaround)
+    return Box(snapshot, Orbits(cluster, galaxy, np.full(len(cluster), ORBITING)))

@@ -1,17 +1,12 @@
-"""Calibrate the caustic's filling factor and scatter on the three training boxes.
-
-Run as ``python -m training.caustic DATA``.
-"""
+"""Calibrate the caustic's filling factor and scatter: python -m training.caustic DATA"""
 
 import argparse
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import h5py
 import numpy as np
-from scipy.spatial import KDTree
 
 from outskirts.clusters.checks.caustic import (
     APERTURE,
@@ -21,47 +16,51 @@ from outskirts.clusters.checks.caustic import (
     find_caustic,
 )
 from outskirts.core.cosmology import Cosmology
+from outskirts.simulations.catalogue import Catalogue
+from outskirts.simulations.observe.design import Design
+from outskirts.simulations.observe.result import Observation
+from outskirts.simulations.observe.survey import observe
 from outskirts.survey.field import Field
-from training.boxes import TRAINING
+from outskirts.survey.sky import distance
+from outskirts.survey.survey import Survey
+from training import boxes
 
-FEWEST = 100  # galaxies within 3 R200c
+BOX = "nbody-wide-full"  # the one with many rich clusters, and none hollow
+LIGHTEST = 4e14  # M200m in Msun, above which its clusters have about 60 galaxies inside R200m
+# Its softened forces leave sigma at 0.89 of the dark matter's (Evrard et al. 2008,
+# arXiv:astro-ph/0702241). These factors put it at 0.92 to 1.05, as other simulations' galaxies are.
+FASTER, WITHIN = (0.92 / 0.89, 1.05 / 0.89), 1.5  # R200m
 
 
 @dataclass(frozen=True)
 class Simulated:
-    """A cluster seen along one axis. ``count`` is of the galaxies within 3 R200c in space."""
+    """A cluster's field, and its true masses in Msun."""
 
     field: Field
     cosmology: Cosmology
-    count: int
     m200c: float
     m200m: float
 
 
-def simulated(path: Path, fewest: int, axes: tuple[int, ...] = (0, 1, 2)) -> Iterator[Simulated]:
-    """The fields of a snapshot's clusters that have at least this many galaxies."""
-    with h5py.File(path) as file:
-        h, a, box = (float(file.attrs[name]) for name in ("h", "scale_factor", "box_size"))
-        cosmology, z = Cosmology(h, float(file.attrs["omega_m"])), max(1 / a - 1, 0)
-        clusters = {name: values[:].astype(float) for name, values in file["clusters"].items()}
-        position, velocity = (file["galaxies"][name][:] for name in ("position", "velocity"))
-    side, position = box * a / h, position.astype(float) * a / h
-    centres, m200c = clusters["position"] * a / h, clusters["m200c"] / h
-    reach = 3 * cosmology.radius(m200c, z, "200c")
-    counts = KDTree(position % side, boxsize=side).query_ball_point(
-        centres, reach, return_length=True
-    )
-    for axis in axes:
-        sky = [k for k in range(3) if k != axis]
-        tree = KDTree(position[:, sky] % side, boxsize=side)
-        for i in np.flatnonzero(counts >= fewest):
-            rows = tree.query_ball_point(centres[i, sky], APERTURE)
-            offset = (position[rows] - centres[i] + side / 2) % side - side / 2
-            seen = velocity[rows, axis] - clusters["velocity"][i, axis]
-            seen += cosmology.hubble(z) * offset[:, axis]
-            east, north = offset[:, sky].T
-            field = Field.exact(z, east, north, seen).take(np.abs(seen) < WINDOW)
-            yield Simulated(field, cosmology, counts[i], m200c[i], clusters["m200m"][i] / h)
+def warmed(box: Catalogue, rng: np.random.Generator) -> Catalogue:
+    """With the motions about each cluster raised by a factor of its own."""
+    cluster, galaxy = box.neighbours(WITHIN)
+    order = np.argsort(box.clusters["m200m"][cluster], kind="stable")  # the heaviest has its way
+    cluster, galaxy = cluster[order], galaxy[order]
+    velocity, bulk = box.galaxies["velocity"].copy(), box.clusters["velocity"][cluster]
+    factor = rng.uniform(*FASTER, len(box.r200m))[cluster, None]
+    velocity[galaxy] = bulk + factor * (velocity[galaxy] - bulk)
+    return replace(box, galaxies=box.galaxies | {"velocity": velocity})
+
+
+def simulated(seen: Observation) -> Iterator[Simulated]:
+    """The field of each listed cluster, from its true centre."""
+    sky, cosmology = Survey.read(seen.galaxies).index, seen.simulation.cosmology
+    for ra, dec, z, *masses in seen.true_clusters.iterrows(
+        "ra", "dec", "z", "log_m200c", "log_m200m"
+    ):
+        field = sky.cone(ra, dec, APERTURE / distance(z, cosmology)).field(z, cosmology)
+        yield Simulated(field, cosmology, *10 ** np.array(masses))
 
 
 def residuals(cluster: Simulated, calibration: Calibration | None = None) -> np.ndarray:
@@ -85,16 +84,18 @@ def residuals(cluster: Simulated, calibration: Calibration | None = None) -> np.
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="folder of the boxes")
-    data = parser.parse_args().data
-    paths = [data / box / f"z{z}.hdf5" for box in TRAINING for z in ("0.00", "0.25")]
-    found = [residuals(c, Calibration(1, 0)) for path in paths for c in simulated(path, FEWEST)]
+    data, rng, found = parser.parse_args().data, np.random.default_rng(0), []
+    for z, axes in (0.0, "xy"), (0.25, "z"):
+        design = Design(axes, radius=APERTURE, max_velocity=WINDOW, min_cluster_mass=LIGHTEST)
+        seen = observe(warmed(boxes.load(data / BOX, z).snapshot, rng), design)
+        found += [residuals(cluster, Calibration(1, 0)) for cluster in simulated(seen)]
     offset, error = np.array(found)[:, :, 0].T
     offset, error = offset[np.isfinite(offset)], error[np.isfinite(offset)]
     bias = np.median(offset)  # of M(<R200c)
     needed = np.percentile((offset - bias) ** 2 - error**2, 68.3)
     calibration = Calibration(*np.round([10**-bias, np.sqrt(needed)], 3).tolist())
     CALIBRATION.write_text(json.dumps(asdict(calibration), indent=2) + "\n", "utf-8")
-    print(f"{calibration}, from {len(offset)} fields")
+    print(f"{calibration}, from {len(offset)} of {len(found)} fields")
 
 
 if __name__ == "__main__":

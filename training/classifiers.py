@@ -9,7 +9,7 @@ import numpy as np
 from outskirts.core.cuts import concatenate
 from outskirts.io import store
 from outskirts.membership import fitting
-from outskirts.membership.apply import KIND, SHIPPED_FOLDER
+from outskirts.membership.apply import KIND, SHIPPED, SHIPPED_FOLDER
 from outskirts.membership.model import Model
 from outskirts.membership.orbits.cylinders import MAX_RADIUS, project
 from outskirts.membership.orbits.pairs import Pairs, pericentre_rule
@@ -19,14 +19,19 @@ from training import boxes, roger
 
 SEED, FOLDS = 0, 4
 PER_REDSHIFT = 1_000_000  # pairs at most, so that the many clusters of z = 0 do not swamp the rest
+FEATURES = {"pericentre": ("r", "v", "z"), "pericentre-3d": ("r3d", "vr", "z")}
 ANY_VELOCITY = 10_000.0  # km/s
+
+# The share of each box's pairs that is used. Whole clusters have the radial profile of TNG100's
+# and EAGLE's satellites; the hollow ones stand for catalogues that lose their innermost subhaloes.
+TRAINING = {"nbody-wide-full": 1.0, "nbody-groups-full": 1.0, "nbody-wide": 0.35}
 
 BOX_LIMITS = (
     "Trained on three gravity-only boxes of 120 and 320 Mpc/h with MDPL2's cosmology, at z = 0, "
     "0.25, 0.51 and 1, and scored on a fourth. Most pairs are of clusters with M200m above 5e13 "
     "Msun/h; some are of groups down to 1e13. Its galaxies are particles at peaks of the initial "
-    "density, thinned to follow MDPL2's radial profile: they have no stellar mass, feel no "
-    "dynamical friction, and do not follow a host."
+    "density, which in most of the clusters follow the matter inward as TNG100's satellites do: "
+    "they have no stellar mass, feel no dynamical friction, and do not follow a host."
 )
 
 
@@ -43,8 +48,9 @@ def training_pairs(data: Path, in_3d: bool) -> tuple[Pairs, tuple[tuple[float, f
     rng, parts = np.random.default_rng(SEED), []
     turnarounds = tuple(zip(boxes.REDSHIFTS, boxes.TURNAROUND, strict=True))
     for z, radius in turnarounds:
-        loaded = [boxes.load(data / name, z) for name in boxes.TRAINING]
-        columns = concatenate([box_pairs(box, radius, in_3d).columns for box in loaded])
+        each = {name: box_pairs(boxes.load(data / name, z), radius, in_3d) for name in TRAINING}
+        kept = (p.take(rng.random(len(p)) < TRAINING[name]) for name, p in each.items())
+        columns = concatenate([pairs.columns for pairs in kept])
         rows = rng.permutation(len(columns["r"]))[:PER_REDSHIFT]
         parts.append({name: v[rows] for name, v in columns.items()} | {"z": np.full(len(rows), z)})
     radii = ", ".join(f"{radius:.2f} R200m at z = {z:g}" for z, radius in turnarounds)
@@ -94,12 +100,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="folder of the boxes and of ROGER's galaxies")
     parser.add_argument("--out", type=Path, default=SHIPPED_FOLDER, help="folder for the models")
+    parser.add_argument("--models", nargs="+", choices=SHIPPED, default=SHIPPED)
     arguments = parser.parse_args()
-    for model in (
-        pericentre(arguments.data, "pericentre", ("r", "v", "z")),
-        pericentre(arguments.data, "pericentre-3d", ("r3d", "vr", "z")),
-        roger_model(arguments.data),
-    ):
+    data = arguments.data
+    for name in arguments.models:
+        model = roger_model(data) if name == "roger" else pericentre(data, name, FEATURES[name])
         path = arguments.out / f"{model.card.name}.h5"
         store.write(path, KIND, model)
         print(f"{path.name}: {path.stat().st_size / 1000:.0f} kB, {model.card.n_pairs:,} pairs")

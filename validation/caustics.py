@@ -1,4 +1,4 @@
-"""The caustic on unseen simulated clusters and on HeCS, and the substructure tests' false alarms.
+"""The classical checks on unseen simulations and real clusters, and their false alarms.
 
 Run as ``python -m validation.caustics DATA``.
 """
@@ -14,31 +14,69 @@ from outskirts.clusters.checks.caustic import APERTURE, find_caustic, shipped_ca
 from outskirts.clusters.checks.substructure import find_substructure
 from outskirts.core.cosmology import Cosmology
 from outskirts.survey.field import Field
-from outskirts.survey.sky import SkyIndex, distance
-from training.caustic import FEWEST, residuals, simulated
+from outskirts.survey.sky import distance
+from outskirts.survey.survey import Survey
+from training.caustic import residuals, simulated
+from validation import observed
 from validation.checks import Checks, data_parser
 from validation.fields import FIELDS
 
+# The least M200m in Msun at which each simulation's clusters have galaxies enough for a caustic.
+RICH = {"nbody-full": 3e14, "tng100-native": 7e13}
 MASSES = ("M(<R200c)", "M(<R200m)", "M200c")
 
 
 def unseen(data: Path, checks: Checks) -> None:
-    """The box has few rich clusters, so the errors are judged on poorer ones too."""
-    clusters = [c for path in sorted((data / "nbody").glob("z*.hdf5")) for c in simulated(path, 50)]
-    found, counts = (
-        np.array([residuals(c) for c in clusters]),
-        np.array([c.count for c in clusters]),
+    for box, least in RICH.items():
+        seen = observed.survey(
+            data, box, fields="xyz", radius=APERTURE, min_cluster_mass=least, orbits=False
+        )
+        found = np.array([residuals(cluster) for cluster in simulated(seen)])
+        for name, (offset, error) in zip(MASSES, found.T, strict=True):
+            _against_truth(checks, f"{box}, the caustic's {name}", offset, error)
+
+
+def from_sigma(data: Path, checks: Checks) -> None:
+    """Through ``members``, whose radius and classes choose the galaxies."""
+    for box, axes in ("nbody-full", "z"), ("tng100-native", "xyz"):
+        seen = observed.survey(data, box, fields=axes, min_cluster_mass=5e13, orbits=False)
+        found = observed.members(seen).clusters
+        offset = np.array(found["log_m200c_sigma"] - seen.true_clusters["log_m200c"])
+        error, count = np.array(found["log_m200c_sigma_error"]), np.array(found["n_sigma"])
+        for title, rows in ("10 to 29", (count >= 10) & (count < 30)), ("30+", count >= 30):
+            _against_truth(checks, f"{box}, from sigma of {title}", offset[rows], error[rows], 0.2)
+        rate = _flagged(found[count >= 10], "methods_disagree")
+        checks.require(f"{box}: methods_disagree", f"{rate:.1%}", rate < 0.05)
+
+
+def poor_groups(data: Path, checks: Checks) -> None:
+    for galaxies, groups in (
+        ("sdss_equator.fits", "sdss_equator_groups"),
+        ("eco.csv.gz", "eco_clusters"),
+    ):
+        folder = data / "surveys"
+        found = find_members(folder / galaxies, clusters=folder / f"{groups}.csv", jobs=1).clusters
+        found = found[np.isfinite(found["log_m200c"])]
+        rate = _flagged(found, "few_members", "methods_disagree", "substructure")
+        figure = f"{rate:.1%} of {len(found)}, and {_flagged(found, ''):.0%} by anything"
+        checks.require(f"{groups} flagged by these checks", figure, rate < 0.1)
+
+
+def _flagged(clusters: Table, *names: str) -> float:
+    """The share that has one of these flags. No text stands for any."""
+    return float(np.mean([bool(f) and any(n in f for n in names) for f in clusters["flags"]]))
+
+
+def _against_truth(
+    checks: Checks, name: str, offset: np.ndarray, error: np.ndarray, bias: float = 0.1
+) -> None:
+    known = np.isfinite(offset)
+    median, held = np.median(offset[known]), np.mean(np.abs(offset[known]) < error[known])
+    checks.require(
+        f"{name}, {known.sum()} of {len(known)} fields",
+        f"median {median:+.3f}, scatter {offset[known].std():.3f} dex, {held:.0%} within errors",
+        abs(median) < bias and 0.55 < held < 0.86 and known.mean() > 0.9,
     )
-    for fewest, coverage in ((FEWEST, (0.5, 0.86)), (50, (0.6, 0.78))):
-        for name, (offset, error) in zip(MASSES, found[counts >= fewest].T, strict=True):
-            traced = np.isfinite(offset)
-            offset, error = offset[traced], error[traced]
-            median, held = np.median(offset), np.mean(np.abs(offset) < error)
-            checks.require(
-                f"{name}, {traced.sum()} of {len(traced)} unseen fields with {fewest}+ galaxies",
-                f"median {median:+.3f}, scatter {offset.std():.3f} dex, {held:.0%} within errors",
-                abs(median) < 0.1 and coverage[0] < held < coverage[1] and traced.mean() > 0.9,
-            )
 
 
 def hecs(data: Path, checks: Checks) -> None:
@@ -47,11 +85,7 @@ def hecs(data: Path, checks: Checks) -> None:
         for name in ("hecs", "hecs_clusters", "reference_masses")
     )
     clusters, cosmology = join(clusters, masses["name", "hecs_caustic", "sz"]), Cosmology()
-    columns = (np.asarray(galaxies[name]) for name in ("ra", "dec", "z"))
-    sky, shipped = (
-        SkyIndex(*columns, None, None, np.ones(len(galaxies), bool)),
-        shipped_calibration(),
-    )
+    sky, shipped = Survey.read(galaxies).index, shipped_calibration()
     fields = [
         sky.cone(ra, dec, APERTURE / distance(z, cosmology)).field(z, cosmology)
         for ra, dec, z in clusters.iterrows("ra", "dec", "z")
@@ -72,6 +106,15 @@ def hecs(data: Path, checks: Checks) -> None:
             f"median {np.median(offset):+.3f}, scatter {offset.std():.3f} dex, correlation {r:.2f}",
             abs(np.median(offset)) < limit and offset.std() < 0.23 and r > 0.7,
         )
+    found = find_members(galaxies, clusters=clusters["name", "ra", "dec", "z"], jobs=1).clusters
+    ours, theirs = np.array(found["log_m200c_sigma"]), np.array(clusters["sz"].filled(np.nan))
+    both = np.isfinite(ours + theirs)
+    offset, r = (ours - theirs)[both], np.corrcoef(ours[both], theirs[both])[0, 1]
+    checks.require(
+        f"M200c from sigma against sz, {both.sum()} clusters",
+        f"median {np.median(offset):+.3f}, scatter {offset.std():.3f} dex, correlation {r:.2f}",
+        abs(np.median(offset)) < 0.2 and offset.std() < 0.23 and r > 0.7,
+    )
     offset = (clusters["hecs_caustic"] - clusters["sz"]).compressed()
     print(
         f"hecs_caustic against sz: median {np.median(offset):+.3f}, scatter {offset.std():.3f} dex"
@@ -107,6 +150,8 @@ def false_alarms(checks: Checks) -> None:
 def main() -> None:
     data, checks = data_parser(__doc__).parse_args().data, Checks()
     unseen(data, checks)
+    from_sigma(data, checks)
+    poor_groups(data, checks)
     hecs(data, checks)
     mergers(data, checks)
     false_alarms(checks)

@@ -14,13 +14,13 @@ from outskirts.membership.scoring.recovery import MEMBER_CLASSES
 from outskirts.membership.scoring.scores import Scores, log_loss, score
 from outskirts.membership.selection import deal, select
 from outskirts.membership.train import train_model
-from training import roger
+from training import boxes, roger
 from training.classifiers import box_pairs, training_pairs
-from validation import nbody
 from validation.checks import Checks, data_parser
 
 SEED, FOLDS, FEATURES = 0, 4, ("r", "v")
 LIMIT = 0.07
+GROUP_MASS = 5e13 / 0.6777  # M200m in Msun
 SPLIT_MASS = 14.2  # log10 Msun
 
 # Accuracy, precision, recall, AUC and Brier score of the orbiting and then the infalling class, on
@@ -30,6 +30,12 @@ PUBLISHED = {
     "knn": (0.950, 0.653, 0.753, 0.959, 0.034, 0.785, 0.543, 0.472, 0.823, 0.138),
     "logistic": (0.943, 0.600, 0.766, 0.968, 0.037, 0.760, 0.350, 0.042, 0.653, 0.170),
 }
+
+
+def box(data: Path, name: str, z: float, turnaround: float | None = None) -> Pairs:
+    """Pairs along three axes, by default with the shipped models' turnaround radius."""
+    radius = turnaround or boxes.TURNAROUND[boxes.REDSHIFTS.index(z)]
+    return box_pairs(boxes.load(data / name, z), radius, in_3d=False)
 
 
 def pyroger_inputs(pairs: Pairs) -> np.ndarray:
@@ -78,7 +84,7 @@ def on_roger(checks: Checks, data: Path, rivals: list[str], full: bool) -> None:
 
 
 def beside_the_paper(checks: Checks, data: Path, rivals: list[str]) -> None:
-    pairs = nbody.pairs(data, 0.51, turnaround=5)
+    pairs = box(data, boxes.HOLLOW, 0.51, turnaround=5)
     found = {
         name: _score(_out_of_fold(pairs, name, FEATURES), pairs) for name in ("mlp", *rivals)
     } | {"radius alone": _score(_out_of_fold(pairs, "mlp", ("r",)), pairs)}
@@ -142,7 +148,9 @@ def at_each_redshift(checks: Checks, data: Path) -> None:
     for name in ("pericentre", "pericentre-3d"):
         model = load_model(name)
         for z, radius in model.card.turnarounds:
-            pairs = box_pairs(nbody.load(data, z), radius, in_3d=name != "pericentre")
+            pairs = box_pairs(
+                boxes.load(data / boxes.SCORING, z), radius, in_3d=name != "pericentre"
+            )
             p = model.predict(pairs.columns | {"z": z})
             counts, scores = _counts(p, pairs), _score(p, pairs)
             aucs = [round(scores.classes[kind].auc, 3) for kind in MEMBER_CLASSES]
@@ -155,16 +163,30 @@ def at_each_redshift(checks: Checks, data: Path) -> None:
             checks.require(f"{name}, z = {z:g}", figure, met)
 
 
+def cores(checks: Checks, data: Path) -> None:
+    """Inside half of R200m, where hollow clusters differ most, and around groups."""
+    model, limits = load_model("pericentre"), {boxes.SCORING: 0.15, boxes.HOLLOW: 0.4}
+    for name, limit in limits.items():
+        pairs = box(data, name, 0)
+        heavy = pairs.columns["host_mass"] > GROUP_MASS
+        samples = {"clusters": heavy, "their cores": heavy & (pairs.columns["r"] < 0.5)}
+        for title, rows in (samples | {"groups": ~heavy}).items():
+            if len(part := pairs.take(rows)):
+                counts = _counts(model.predict(part.columns), part)
+                met = np.abs(counts[:2] - 1).max() < limit
+                checks.require(f"pericentre, {name}, {title}", f"counts {counts.round(2)}", met)
+
+
 def transfer(data: Path) -> None:
     """To a redshift between the trained ones, and from massive clusters to lighter ones."""
     pairs, turnarounds = training_pairs(data, in_3d=False)
-    z, radius = turnarounds[2]
-    seen, held = pairs.take(pairs.columns["z"] != z), nbody.pairs(data, z, radius)
+    z = turnarounds[2][0]
+    seen, held = pairs.take(pairs.columns["z"] != z), box(data, boxes.SCORING, z)
     model = fitting.fit(fitting.describe(seen, "", "mlp", (*FEATURES, "z")), seen, SEED)
     p = model.predict(held.columns | {"z": z})
     loss = _score(p, held).log_loss
     print(f"Trained without z = {z}: counts {_counts(p, held).round(3)}, log loss {loss:.4f}")
-    today = nbody.pairs(data, 0)
+    today = box(data, boxes.HOLLOW, 0)
     massive = train_model(today, mass_range=(SPLIT_MASS, 16)).model
     lighter = select(today, FEATURES, (13, SPLIT_MASS))
     counts = _counts(massive.predict(lighter.columns), lighter)
@@ -201,12 +223,13 @@ def main() -> None:
     rivals = ["knn", "logistic", *(["forest"] if arguments.full else [])]
     on_roger(checks, data, rivals, arguments.full)
     beside_the_paper(checks, data, rivals)
-    today = nbody.pairs(data, 0)
+    today = box(data, boxes.HOLLOW, 0)
     recovered(
         checks, "N-body, z = 0", analyse(_out_of_fold(today, "mlp", FEATURES), today, FEATURES)
     )
     shipped(checks, data)
     at_each_redshift(checks, data)
+    cores(checks, data)
     if arguments.full:
         transfer(data)
     checks.finish()

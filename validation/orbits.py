@@ -25,7 +25,7 @@ from outskirts.simulations.nbody import simulation as box_simulation
 from outskirts.simulations.subfind.history import host_masses
 from outskirts.simulations.tracks import Tracks
 from training import boxes
-from validation import kepler, nbody, tree_files
+from validation import kepler, tree_files
 from validation.checks import Checks, data_parser
 
 # Wide enough that every pair within 4 R200m is seen.
@@ -52,7 +52,7 @@ def nbody_tracks(data: Path) -> Tracks:
 
 
 def check_answer_key(data: Path, checks: Checks) -> None:
-    tracks, box = nbody_tracks(data), nbody.load(data, 0.0)
+    tracks, box = nbody_tracks(data), boxes.load(data / boxes.HOLLOW, 0.0)
     clusters, galaxies = tracks.snapshot.clusters["id"], tracks.snapshot.galaxies["id"]
     key = set(zip(box.orbits.cluster.tolist(), box.orbits.galaxy.tolist(), strict=True))
     truth = {
@@ -97,8 +97,8 @@ def check_turnaround(data: Path, checks: Checks) -> None:
     """Both rules, against the radii that a separate program measured in the same box."""
     stated = {0.0: (3.1, 3.6), 0.51: (3.9, 4.4)}
     for redshift in boxes.REDSHIFTS:
-        box = nbody.load(data, redshift)
-        radii = box.turnaround, quietest_radius(infall_profile(box.snapshot))
+        profile = infall_profile(boxes.load(data / boxes.HOLLOW, redshift).snapshot)
+        radii = turnaround_radius(profile), quietest_radius(profile)
         name, figure = f"Turnaround at z = {redshift}", "zero {:.2f}, minimum {:.2f}".format(*radii)
         if redshift in stated:
             checks.require(name, figure, np.allclose(radii, stated[redshift], rtol=0, atol=0.1))

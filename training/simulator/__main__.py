@@ -14,19 +14,19 @@ def main() -> None:
     parser.add_argument("mode", choices=MODES)
     parser.add_argument("seed", type=int)
     parser.add_argument("out", type=Path, help="a new folder, which appears when the box is whole")
-    parser.add_argument("--raw", type=Path, help="a new folder, to keep the files before merging")
     arguments = parser.parse_args()
-    for folder in filter(None, (arguments.out, arguments.raw)):
-        if folder.exists():
-            parser.error(f"{folder} exists. Name a new folder.")
-        folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=arguments.out.parent) as scratch:
-        raw, merged = arguments.raw or Path(scratch, "raw"), Path(scratch, "merged")
+    mode, out = MODES[arguments.mode], arguments.out
+    if out.exists():
+        parser.error(f"{out} exists. Name a new folder.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.parent) as scratch:
+        raw, merged = Path(scratch, "raw"), Path(scratch, "merged")
         raw.mkdir()
-        merged.mkdir()
-        simulate(MODES[arguments.mode], arguments.seed, raw)
-        merge(raw, merged)
-        merged.rename(arguments.out)
+        simulate(mode, arguments.seed, raw)
+        if mode.merged:
+            merged.mkdir()
+            merge(raw, merged)
+        (merged if mode.merged else raw).rename(out)
 
 
 if __name__ == "__main__":

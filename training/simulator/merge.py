@@ -33,16 +33,21 @@ def merge(raw: Path, out: Path) -> None:
 
 def _survivors(data: Datasets, box: float, a: float) -> np.ndarray:
     x, v = data["galaxies/position"], data["galaxies/velocity"]
-    grid, chance = np.geomspace(1e-3, 10, 400), np.ones(len(x))
+    chance = np.ones(len(x))
     tree = KDTree(x.astype(float) % box, boxsize=box)
     clusters = (data[f"clusters/{name}"] for name in ("position", "velocity", "m200m", "r200m"))
     for centre, motion, mass, radius in zip(*clusters, strict=True):
         rows = np.array(tree.query_ball_point(centre.astype(float) % box, radius), int)
         r = np.linalg.norm((x[rows] - centre + box / 2) % box - box / 2, axis=1) / radius
         kinetic = ((v[rows] - motion) ** 2).sum(axis=1) / 2 / (G * mass / (a * radius))
-        reach = np.interp(kinetic + _potential(np.maximum(r, 1e-3)), _potential(grid), grid)
-        chance[rows] = np.minimum(chance[rows], (reach / SCALE) ** 2)
+        chance[rows] = np.minimum(chance[rows], (orbit_reach(r, kinetic) / SCALE) ** 2)
     return np.random.default_rng(0).random(len(x)) < chance
+
+
+def orbit_reach(r: np.ndarray, kinetic: np.ndarray) -> np.ndarray:
+    """How far orbits can go, in R200m, from radii in R200m and energies in G M200m / R200m."""
+    grid = np.geomspace(1e-3, 10, 400)
+    return np.interp(kinetic + _potential(np.maximum(r, 1e-3)), _potential(grid), grid)
 
 
 def _potential(r: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The cosmology, and the size and time steps of each kind of run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,7 @@ class Mode:
     min_mass: float = 5e13  # M200m of a cluster
     connectivity: int = 3
     peak_scatter: float = 0.0
+    merged: bool = True  # whether galaxies on tight orbits are then removed
 
     @property
     def particles(self) -> int:
@@ -97,4 +98,9 @@ MODES = {
     "bright": Mode(320, 256, 512, 114, 0.08, 3, connectivity=1),
     "groups": Mode(120, 144, 256, 62, 0.05, 5, min_mass=1e13),
     "trial": Mode(80, 64, 128, 28, 0.1, 3),
+}
+MODES |= {
+    "fine-full": replace(MODES["fine"], merged=False, min_mass=1e13),
+    "wide-full": replace(MODES["wide"], merged=False),
+    "groups-full": replace(MODES["groups"], merged=False),
 }
