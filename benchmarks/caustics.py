@@ -19,7 +19,7 @@ from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.sphere import displaced
 from outskirts.survey.field import Field
 from outskirts.survey.sky import distance, moved
-from training.caustic import Simulated, simulated
+from training.clusters import Simulated, simulated
 from validation import observed
 from validation.checks import Checks
 

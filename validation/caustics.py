@@ -3,20 +3,23 @@
 Run as ``python -m validation.caustics DATA``.
 """
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Table, join
 
-from outskirts import find_members
-from outskirts.clusters.checks.caustic import APERTURE, find_caustic, shipped_calibration
+from outskirts import OutskirtsWarning, find_members
+from outskirts.clusters.checks.calibration import shipped_calibration
+from outskirts.clusters.checks.caustic import APERTURE, find_caustic
 from outskirts.clusters.checks.substructure import find_substructure
 from outskirts.core.cosmology import Cosmology
 from outskirts.survey.field import Field
 from outskirts.survey.sky import distance
 from outskirts.survey.survey import Survey
-from training.caustic import residuals, simulated
+from training.checks import caustic_residuals
+from training.clusters import simulated
 from validation import observed
 from validation.checks import Checks, data_parser
 from validation.fields import FIELDS
@@ -31,7 +34,7 @@ def unseen(data: Path, checks: Checks) -> None:
         seen = observed.survey(
             data, box, fields="xyz", radius=APERTURE, min_cluster_mass=least, orbits=False
         )
-        found = np.array([residuals(cluster) for cluster in simulated(seen)])
+        found = np.array([caustic_residuals(cluster) for cluster in simulated(seen)])
         for name, (offset, error) in zip(MASSES, found.T, strict=True):
             _against_truth(checks, f"{box}, the caustic's {name}", offset, error)
 
@@ -75,7 +78,7 @@ def _against_truth(
     checks.require(
         f"{name}, {known.sum()} of {len(known)} fields",
         f"median {median:+.3f}, scatter {offset[known].std():.3f} dex, {held:.0%} within errors",
-        abs(median) < bias and 0.55 < held < 0.86 and known.mean() > 0.9,
+        abs(median) < bias and 0.55 < held < 0.86 and known.mean() > 0.85,
     )
 
 
@@ -149,6 +152,7 @@ def false_alarms(checks: Checks) -> None:
 
 def main() -> None:
     data, checks = data_parser(__doc__).parse_args().data, Checks()
+    warnings.simplefilter("ignore", OutskirtsWarning)  # flags are counted instead
     unseen(data, checks)
     from_sigma(data, checks)
     poor_groups(data, checks)

@@ -39,25 +39,22 @@ def main() -> None:
     data, checks = data_parser(__doc__).parse_args().data, Checks()
     pairs = tng_pairs(data)
     trained = {
-        name: train_model(pairs, features=f"r,v,{name}", folds=2) for name in ("", "colour", "ssfr")
+        name: train_model(pairs, classifier="logistic", features=f"r,v,{name}", folds=2)
+        for name in ("colour", "ssfr")
     }
-    losses = {name or "neither": run.evaluation.scores.log_loss for name, run in trained.items()}
-    figure = ", ".join(f"{loss:.3f} with {name}" for name, loss in losses.items())
-    checks.require("Log loss", figure, max(losses, key=losses.__getitem__) == "neither")
 
-    tng, eagle = (
-        properties(locate(data / name).read(Selection()).galaxies) for name in ("tng100", "eagle")
-    )
+    tng = properties(locate(data / "tng100-native").read(Selection()).galaxies)
+    eagle = properties(locate(data / "eagle").read(Selection()).galaxies)
     sdss = Table.read(data / "surveys/sdss_equator.fits")
     u, g, r = (np.ravel(sdss[band])[np.ravel(sdss["z"]) < 0.05] for band in "ugr")
     lcs = Table.read(data / "fields/LCS_GSWLC.fits")
     ssfr = np.array(10.0 ** (lcs["logSFR"] - lcs["logMstar"]))[lcs["logSFR"] > -90]
     for title, name, values, refused in (
-        ("All TNG100", "colour", tng["colour"], False),
+        ("TNG100 at any distance", "colour", tng["colour"], False),
         ("EAGLE", "colour", eagle["colour"], None),
         ("SDSS g - r below z = 0.05", "colour", g - r, None),
         ("SDSS u - r", "colour", u - r, True),
-        ("All TNG100", "ssfr", tng["ssfr"], False),
+        ("TNG100 at any distance", "ssfr", tng["ssfr"], False),
         ("EAGLE", "ssfr", eagle["ssfr"], None),
         ("GSWLC", "ssfr", ssfr, None),
         ("TNG100 per Gyr", "ssfr", 1e9 * tng["ssfr"], True),

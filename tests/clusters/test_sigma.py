@@ -3,8 +3,10 @@ import pytest
 from astropy.stats import biweight_scale
 from scipy.special import ndtri
 
-from outskirts.clusters.checks.sigma import biweight, clipped, dispersion
+from outskirts.clusters.checks.calibration import Calibration
+from outskirts.clusters.checks.sigma import Sigma, biweight, clipped, dispersion, mass
 from outskirts.survey.field import Field
+from tests import planted_fields
 
 
 def sigma(velocity):
@@ -35,6 +37,12 @@ def test_a_fast_group_that_inflates_the_biweight_is_clipped():
 def test_a_chance_clump_does_not_set_the_dispersion_of_six():
     velocity = np.array([0.0, 4, 9, 11, -400, 600])
     assert sigma(velocity).value == pytest.approx(np.std(velocity, ddof=1))
+
+
+def test_the_dark_matters_amplitude_gives_back_evrards_mass():
+    found = Sigma(planted_fields.sigma(14.3, 0.4), 0.1 * planted_fields.sigma(14.3, 0.4), 50)
+    hubble, calibration = planted_fields.PLANCK.H(0.4).value, Calibration(1, 0, 1082.9, 0.1)
+    assert mass(found, hubble, calibration) == pytest.approx((14.3, 0.129, 0.163), abs=0.001)
 
 
 def test_four_galaxies_give_no_number():

@@ -6,7 +6,8 @@ from astropy.constants import G
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outskirts.clusters.checks.caustic import find_caustic, shipped_calibration
+from outskirts.clusters.checks.calibration import shipped_calibration
+from outskirts.clusters.checks.caustic import find_caustic
 from outskirts.core.cosmology import Cosmology
 from outskirts.survey.field import Field
 from tests import planted_fields

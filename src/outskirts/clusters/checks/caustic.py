@@ -4,17 +4,15 @@ After Diaferio 1999 (arXiv:astro-ph/9906331), with a fixed kernel as in Gifford 
 (arXiv:1307.0017). It takes nothing from the network but the field's centre.
 """
 
-import json
 from dataclasses import dataclass, field
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
+from outskirts.clusters.checks.calibration import Calibration, shipped_calibration
 from outskirts.core.cosmology import Cosmology, G
 from outskirts.survey.field import Field
 
-CALIBRATION = Path(__file__).with_name("caustic.json")
 MIN_GALAXIES = 20  # in the core, whose dispersion sets the height of the envelope
 MAX_ERROR = 300.0  # km/s: a less certain velocity would blur the edge
 APERTURE, WINDOW = 7.0, 5000.0  # physical Mpc and km/s
@@ -33,14 +31,6 @@ _TOO_FEW = (
 )
 _BLURRED = "Within their errors the galaxies have nearly one velocity, so there is no caustic."
 _TOO_SHORT = "The caustic can be traced only to {:.2f} Mpc, and its own R200c lies farther out."
-
-
-@dataclass(frozen=True)
-class Calibration:
-    """The filling factor, and the scatter in log10 M(<r) that resampling cannot see."""
-
-    filling_factor: float
-    scatter: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +56,6 @@ class Caustic:
         return np.abs(galaxies.velocity - self.centre) < edge
 
 
-@cache
-def shipped_calibration() -> Calibration:
-    """What ``training/caustic.py`` measured in simulations."""
-    return Calibration(**json.loads(CALIBRATION.read_text("utf-8")))
-
-
 def find_caustic(
     galaxies: Field, cosmology: Cosmology, seed: int = 0, calibration: Calibration | None = None
 ) -> Caustic:
@@ -95,7 +79,7 @@ def find_caustic(
     mass = calibration.filling_factor / G * size * _STEP * np.cumsum(amplitude**2, axis=1)
     log_mass = np.log10(np.maximum(mass, 1))
     low, high = np.percentile(log_mass[1:], [16, 84], axis=0)
-    error = np.hypot((high - low) / 2, calibration.scatter)
+    error = np.hypot((high - low) / 2, calibration.caustic_scatter)
     m200c = _m200c(radius, log_mass[0], error, float(cosmology.density(galaxies.z, "200c")))
     reason = "" if np.isfinite(m200c[0]) else _TOO_SHORT.format(radius[-1])
     return Caustic(reason, centre, radius, amplitude[0], log_mass[0], error, *m200c)

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from outskirts.clusters.analysis import Analysis, Findings, Heading, Portrait
-from outskirts.clusters.checks.caustic import APERTURE, find_caustic, shipped_calibration
+from outskirts.clusters.checks.calibration import shipped_calibration
+from outskirts.clusters.checks.caustic import APERTURE, find_caustic
 from outskirts.clusters.cluster import Cluster
 from outskirts.clusters.report import points
 from outskirts.clusters.report.phase_space import frame

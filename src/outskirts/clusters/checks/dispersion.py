@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from outskirts.clusters.analysis import Analysis, Findings, Heading
-from outskirts.clusters.checks.sigma import FEW, MIN_GALAXIES, Sigma
+from outskirts.clusters.checks.calibration import shipped_calibration
+from outskirts.clusters.checks.sigma import FEW, MIN_GALAXIES, mass
 from outskirts.clusters.cluster import Cluster
 from outskirts.membership.orbits.pairs import INFALLING, ORBITING
 from outskirts.membership.scoring.dispersion import weighted_dispersion
 from outskirts.report.page import MISSING, number, with_error
-
-# sigma = A (h(z) M200c / 1e15 Msun)^alpha, for galaxies (Munari et al. 2013, arXiv:1301.1682).
-_A, _ALPHA = 1177.0, 0.364
-_SIGHTLINE_SCATTER = 0.05  # dex in sigma, between lines of sight through one triaxial cluster
 
 
 def measure(cluster: Cluster, seed: int) -> Findings:
@@ -38,7 +35,8 @@ def measure(cluster: Cluster, seed: int) -> Findings:
         few = MIN_GALAXIES if sigma.count < MIN_GALAXIES else FEW
         reason = f"under {few} galaxies" if sigma.count < FEW else "errors exceed it"
         return Findings(values | {"sigma_reason": reason}, galaxies)
-    log_mass, sampling, error = mass_from_sigma(sigma, float(cluster.cosmology.hubble(fit.z)))
+    hubble = float(cluster.cosmology.hubble(fit.z))
+    log_mass, sampling, error = mass(sigma, hubble, shipped_calibration())
     n_clipped = np.sum((cluster.own > 0.5) & (cluster.field.radius < cluster.r200c)) - sigma.count
     raised = {
         # A group that sigma has shed still counts in the mass and in the classes.
@@ -48,13 +46,6 @@ def measure(cluster: Cluster, seed: int) -> Findings:
     }
     values |= {"log_m200c_sigma": log_mass, "log_m200c_sigma_error": error}
     return Findings(values, galaxies, [flag for flag, is_raised in raised.items() if is_raised])
-
-
-def mass_from_sigma(sigma: Sigma, hubble: float) -> tuple[float, float, float]:
-    """log10 M200c, its sampling error and its whole error, where H(z) is in km/s/Mpc."""
-    log_mass = 15 + math.log10(sigma.value / _A) / _ALPHA - math.log10(hubble / 100)
-    sampling = sigma.error / sigma.value / math.log(10) / _ALPHA
-    return log_mass, sampling, math.hypot(sampling, _SIGHTLINE_SCATTER / _ALPHA)
 
 
 def _of_class(cluster: Cluster, label: int) -> float:
@@ -90,7 +81,7 @@ ANALYSIS = Analysis(
         "n_sigma": Heading("Galaxies on which sigma rests", missing=0),
         "sigma_orbiting": Heading("Dispersion weighted by p_orbiting", "km/s"),
         "sigma_infalling": Heading("Dispersion weighted by p_infalling", "km/s"),
-        "log_m200c_sigma": Heading("log10 M200c / Msun from sigma (Munari et al. 2013)"),
+        "log_m200c_sigma": Heading("log10 M200c / Msun from sigma, as calibrated in simulations"),
         "log_m200c_sigma_error": Heading("Its error, with the scatter between lines of sight"),
         "sigma_reason": Heading("Why there is no sigma, or no mass from it", missing=""),
     },

@@ -1,9 +1,11 @@
-"""A cluster's velocity dispersion as observers quote it: a clipped biweight."""
+"""A cluster's velocity dispersion as observers quote it: a clipped biweight. And its mass."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from outskirts.clusters.checks.calibration import Calibration
 from outskirts.membership.scoring.dispersion import weighted_dispersion
 from outskirts.survey.field import Field, as_counts
 
@@ -11,6 +13,7 @@ CLIP = 3.0  # dispersions
 FAST, FAST_CLIP = 3000.0, 2.5  # km/s; dispersions, as the median deviation gives them
 MIN_GALAXIES = 5  # fewer can agree by chance to a few km/s
 FEW = 10  # below this a biweight can collapse on a chance pair, and is not used
+SLOPE = 0.3361  # of log sigma with log h(z) M200c (Evrard et al. 2008, arXiv:astro-ph/0702241)
 _MATTERS = 0.9
 _EFFICIENCY = 0.87  # of the biweight against the standard deviation, for a Gaussian
 
@@ -64,6 +67,14 @@ def dispersion(field: Field) -> Sigma:
             error = scale**2 / np.sqrt(2 * _EFFICIENCY * freedom * variance)
             return Sigma(float(np.sqrt(variance)), float(error), len(field))
     return Sigma(count=len(field))
+
+
+def mass(sigma: Sigma, hubble: float, calibration: Calibration) -> tuple[float, float, float]:
+    """log10 M200c, its sampling error and its whole error, where H(z) is in km/s/Mpc."""
+    log_mass = 15 + math.log10(sigma.value / calibration.sigma_15) / SLOPE
+    sampling = sigma.error / sigma.value / math.log(10) / SLOPE
+    whole = math.hypot(sampling, calibration.sigma_scatter)
+    return log_mass - math.log10(hubble / 100), sampling, whole
 
 
 def biweight(values: np.ndarray, weight: np.ndarray) -> tuple[float, float]:

@@ -1,0 +1,74 @@
+"""Calibrate the masses from the caustic and from sigma: python -m training.checks DATA"""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from outskirts.clusters.checks import sigma
+from outskirts.clusters.checks.calibration import FILE, Calibration
+from outskirts.clusters.checks.caustic import APERTURE, find_caustic
+from training.clusters import Simulated, realistic
+
+RICH, POOR = 4e14, 1e14  # M200m in Msun, with about 60 and 15 galaxies inside R200m
+FASTEST = 3.5  # dispersions, beyond which the network would call a galaxy background
+PLAIN = Calibration(1, 0, 1082.9, 0)  # sigma as for dark matter
+
+
+def caustic_residuals(cluster: Simulated, calibration: Calibration | None = None) -> np.ndarray:
+    """Rows of the offset from the truth and its stated error, in dex.
+
+    The columns are M(<r) at the true R200c, the same at the true R200m, and M200c.
+    """
+    found, z = find_caustic(cluster.field, cluster.cosmology, 0, calibration), cluster.field.z
+    if not len(found.radius):
+        return np.full((2, 3), np.nan)
+    radius = cluster.cosmology.radius
+    radii = [radius(cluster.m200c, z, "200c"), radius(cluster.m200m, z, "200m")]
+    mass, error = (
+        np.interp(radii, found.radius, y, right=np.nan)
+        for y in (found.log_mass, found.log_mass_error)
+    )
+    truth = np.log10([cluster.m200c, cluster.m200m, cluster.m200c])
+    return np.array([[*mass, found.log_m200c] - truth, [*error, found.log_m200c_error]])
+
+
+def sigma_residual(cluster: Simulated) -> tuple[float, float]:
+    """The same two for M200c from the dispersion inside the true R200c."""
+    field, cosmology = cluster.field, cluster.cosmology
+    hubble = float(cosmology.hubble(field.z))
+    usual = PLAIN.sigma_15 * (hubble / 100 * cluster.m200c / 1e15) ** sigma.SLOPE
+    inside = field.radius < cosmology.radius(cluster.m200c, field.z, "200c")
+    near = field.take(inside & (np.abs(field.velocity) < FASTEST * usual))
+    if (found := sigma.dispersion(sigma.clipped(near))).count < sigma.FEW:
+        return np.nan, np.nan
+    log_mass, _, error = sigma.mass(found, hubble, PLAIN)
+    return log_mass - np.log10(cluster.m200c), error
+
+
+def bias_and_scatter(residuals: np.ndarray) -> tuple[float, float]:
+    """The median offset, and what the errors lack in quadrature to hold 68% about it."""
+    offset, error = residuals[np.isfinite(residuals[:, 0])].T
+    bias = float(np.median(offset))
+    print(f"{len(offset)} of {len(residuals)} fields give a mass")
+    return bias, float(np.sqrt(np.percentile((offset - bias) ** 2 - error**2, 68.3)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="folder of the boxes")
+    data = parser.parse_args().data
+    rich = realistic(data, 0, "xy", RICH, APERTURE) + realistic(data, 0.25, "z", RICH, APERTURE)
+    bias, scatter = bias_and_scatter(np.array([caustic_residuals(c, PLAIN)[:, 0] for c in rich]))
+    every = realistic(data, 0, "z", POOR, 3.0)
+    sigma_bias, sigma_scatter = bias_and_scatter(np.array(list(map(sigma_residual, every))))
+    sigma_15 = round(PLAIN.sigma_15 * 10 ** (sigma.SLOPE * sigma_bias))
+    found = Calibration(round(10**-bias, 3), round(scatter, 3), sigma_15, round(sigma_scatter, 3))
+    FILE.write_text(json.dumps(asdict(found), indent=2) + "\n", "utf-8")
+    print(found)
+
+
+if __name__ == "__main__":
+    main()
