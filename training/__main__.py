@@ -7,7 +7,7 @@ from pathlib import Path
 
 from training import boxes, roger
 
-TRAINERS = ("classifiers", "field_network", "caustic")
+TRAINERS = ("classifiers", "field_network", "checks")
 
 
 def main() -> None:

@@ -86,13 +86,13 @@ def test_a_given_mass_comes_back_in_its_own_definition(galaxies, name):
     assert cluster["log_m500c"] < cluster["log_m200c"] - 0.1 < cluster["log_m200m"] - 0.2
 
 
-def test_sigma_rests_on_members_and_its_mass_is_munaris(galaxies, fitted):
+def test_sigma_rests_on_members_and_its_mass_has_evrards_slope(galaxies, fitted):
     cluster, table = fitted.clusters[0], fitted.galaxies
     core = table[(table["r_over_r200c"] < 1) & (table["p_background"] < 0.5)]
     kept = sigma_clip(core["outskirts_velocity"].value, stdfunc=biweight_scale, masked=False)
     assert cluster["sigma"] == pytest.approx(biweight_scale(kept), rel=1e-3)
     h_z = planted.PLANCK.H(cluster["z"]).value / 100
-    expected = 1177 * (h_z * 10 ** (cluster["log_m200c_sigma"] - 15)) ** 0.364
+    expected = 1002 * (h_z * 10 ** (cluster["log_m200c_sigma"] - 15)) ** 0.3361
     assert cluster["sigma"] == pytest.approx(expected, rel=1e-3)
     assert cluster["n_within_r200c"] == pytest.approx(len(core), rel=0.1)
 

@@ -15,7 +15,7 @@ CENTRE = {"ra": 150, "dec": 2, "z": 0.05}
 def merger():
     """A cluster of log M200c = 14.6, with a group beside its centre."""
     galaxies, rng = catalogue(), np.random.default_rng(0)
-    group = rng.normal([150.18, 2, 0.054], [0.01, 0.01, 0.0004], (25, 3))
+    group = rng.normal([150.18, 2, 0.054], [0.01, 0.01, 0.0004], (32, 3))
     return vstack([galaxies, Table(group, names=galaxies.colnames)])
 
 

@@ -15,8 +15,10 @@ def relaxed(count=150, seed=0, fall=0.0):
     return Field.exact(0.05, place.real, place.imag, rng.normal(0, 800 * (1 - fall * abs(place))))
 
 
-def test_deviations_are_those_of_the_paper():
-    field = relaxed(40)
+@pytest.mark.parametrize(("count", "seed"), [(40, 0), (150, 3)])
+def test_deviations_are_those_of_the_paper(count, seed):
+    field = relaxed(count, seed)
+    field = replace(field, velocity=field.velocity.clip(-1800, 1800))  # so that none is clipped
     v, expected = field.velocity, []
     for east, north in zip(field.east, field.north, strict=True):
         group = v[np.argsort(np.hypot(field.east - east, field.north - north))[:11]]

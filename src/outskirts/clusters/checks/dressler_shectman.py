@@ -1,0 +1,84 @@
+"""The test of Dressler & Shectman 1988 for groups with motions of their own, compiled."""
+
+import numpy as np
+
+from outskirts.core.compiled import compiled
+
+GROUP = 11  # a galaxy and its ten nearest neighbours
+SHUFFLES = 1999  # so that the smallest p-value is 0.0005
+_ENOUGH = 20  # shuffles that beat the data, after which p is known to a fifth of itself
+_PER_RING, _MAX_RINGS = 20, 10
+_LANES = 16  # shuffles that are tried at once
+
+
+@compiled
+def dressler_shectman(
+    east: np.ndarray, north: np.ndarray, velocity: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, float]:
+    """Each galaxy's deviation, and the p-value of their sum. Galaxies come in order of radius.
+
+    Velocities are shuffled within rings, as a relaxed cluster's dispersion also falls outward.
+    Shuffling stops once p is plainly large (Besag & Clifford 1991).
+    """
+    count, nearest = len(velocity), _nearest(east, north)
+    mean, sigma = velocity.mean(), velocity.std() * np.sqrt(count / (count - 1))
+    u, deviations = np.empty((count, _LANES), np.float32), np.empty((count, _LANES), np.float32)
+    for i in range(count):
+        u[i] = (velocity[i] - mean) / sigma
+    observed = _deviate(u, nearest, deviations)[0]
+    delta, rings, beaten = deviations[:, 0].copy(), min(count // _PER_RING, _MAX_RINGS), 0
+    for done in range(0, SHUFFLES, _LANES):
+        for ring in range(rings):
+            _shuffle(u[ring * count // rings : (ring + 1) * count // rings], rng)
+        totals = _deviate(u, nearest, deviations)
+        for lane in range(min(_LANES, SHUFFLES - done)):
+            beaten += totals[lane] >= observed
+            if beaten == _ENOUGH:
+                return delta, _ENOUGH / (done + lane + 1)
+    return delta, (beaten + 1) / (SHUFFLES + 1)
+
+
+@compiled
+def _nearest(east: np.ndarray, north: np.ndarray) -> np.ndarray:
+    """Each galaxy's group. The search goes out and in by radius, until none can be nearer."""
+    count, radius = len(east), np.hypot(east, north)
+    nearest, apart = np.zeros((count, GROUP), np.uint32), np.empty(GROUP)
+    for i in range(count):
+        apart[:] = np.inf
+        for start, stop, step in (i, count, 1), (i - 1, -1, -1):
+            for j in range(start, stop, step):
+                if (radius[j] - radius[i]) ** 2 > apart[-1]:
+                    break
+                square, k = (east[j] - east[i]) ** 2 + (north[j] - north[i]) ** 2, GROUP - 1
+                if square < apart[k]:
+                    while k and apart[k - 1] > square:
+                        apart[k], nearest[i, k] = apart[k - 1], nearest[i, k - 1]
+                        k -= 1
+                    apart[k], nearest[i, k] = square, j
+    return nearest
+
+
+@compiled
+def _shuffle(ring: np.ndarray, rng: np.random.Generator) -> None:
+    for i in range(1, len(ring)):
+        for lane in range(_LANES):
+            j = int(rng.random() * (i + 1))
+            ring[i, lane], ring[j, lane] = ring[j, lane], ring[i, lane]
+
+
+@compiled
+def _deviate(u: np.ndarray, nearest: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Fill in the deviations of each column of scaled velocities, and give their sums."""
+    totals, one, size = np.zeros(u.shape[1], np.float32), np.float32(1), np.float32(GROUP)
+    for i in range(len(u)):
+        for lane in range(u.shape[1]):
+            total = squares = np.float32(0)
+            for k in range(GROUP):
+                total += u[nearest[i, k], lane]
+                squares += u[nearest[i, k], lane] * u[nearest[i, k], lane]
+            mean = total / size
+            excess = np.sqrt(abs(squares - total * mean) / (size - one)) - one
+            deviations[i, lane] = np.sqrt(size * (mean * mean + excess * excess))
+        for lane in range(u.shape[1]):
+            totals[lane] += deviations[i, lane]
+    return totals
