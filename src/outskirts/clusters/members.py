@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from outskirts.clusters.calibrating import calibrate
-from outskirts.clusters.fitting import Fitted, fit_alone
+from outskirts.clusters.finder.listed import look_around
+from outskirts.clusters.fitting import Fitted, fit_alone, fit_beside
 from outskirts.clusters.record import NETWORK
 from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
 from outskirts.clusters.setup import Setup, cosmology_of, star_forming_chance
 from outskirts.clusters.stages import Origin, complete
 from outskirts.clusters.targets import read_targets
-from outskirts.clusters.unlisted import fit_with_neighbours
 from outskirts.core.errors import check_seed, require
 from outskirts.core.sphere import angles, directions
 from outskirts.core.workers import Executor
+from outskirts.field_network.fit import Fit
 from outskirts.field_network.network import FieldNetwork
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.access import TableSource
@@ -155,7 +156,7 @@ def find_members(
         loaded, cosmology, executor, seed, star_forming_chance(star_forming, survey.where)
     )
     with executor:
-        fitted = fit_with_neighbours(survey, fit_alone(survey, targets, setup, recentre), setup)
+        fitted = _fit_with_neighbours(survey, fit_alone(survey, targets, setup, recentre), setup)
         calibrated = calibrate(survey, fitted, len(targets), richness, cosmology)
         notes = (
             *(_far_off(survey, fitted[0]) if single else ()),
@@ -169,6 +170,23 @@ def find_members(
             "cluster": targets[0] if single else None,
         }
         return complete(survey, calibrated, Origin(settings, notes, own), request, setup)
+
+
+def _fit_with_neighbours(survey: Survey, alone: Sequence[Fitted], setup: Setup) -> list[Fitted]:
+    """The listed clusters, fitted beside all their neighbours, and after them the unlisted ones.
+
+    Of entries that are one object, only one keeps its mass.
+    """
+    same, unlisted = look_around(survey, alone, setup)
+    listed = [
+        one
+        if same[i] == i
+        else Fitted(
+            one.target, Fit.unmeasured(one.fit.z, "duplicate"), "", alone[same[i]].target.name
+        )
+        for i, one in enumerate(alone)
+    ]
+    return fit_beside(survey, [*listed, *unlisted], len(listed), setup)
 
 
 def _far_off(survey: Survey, one: Fitted) -> list[str]:

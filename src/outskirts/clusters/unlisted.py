@@ -7,13 +7,9 @@ from astropy.table import Table, vstack
 
 from outskirts.clusters.analysis import Heading
 from outskirts.clusters.cluster_table import cluster_table, column
-from outskirts.clusters.finder.listed import look_around
-from outskirts.clusters.fitting import Fitted, fit_beside
-from outskirts.clusters.setup import Setup
+from outskirts.clusters.fitting import Fitted
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns
-from outskirts.field_network.fit import Fit
-from outskirts.survey.survey import Survey
 
 # A neighbour matters if it holds this many of a cluster's galaxies of a class, and this share.
 _MANY, _SHARE = 8, 0.15
@@ -24,23 +20,6 @@ _HEADINGS = {
     "n_orbiting": Heading("How many of that cluster's orbiting galaxies lie in it"),
     "n_infalling": Heading("How many of that cluster's infalling galaxies lie in it"),
 }
-
-
-def fit_with_neighbours(survey: Survey, alone: Sequence[Fitted], setup: Setup) -> list[Fitted]:
-    """The listed clusters, fitted beside all their neighbours, and after them the unlisted ones.
-
-    Of entries that are one object, only one keeps its mass.
-    """
-    same, unlisted = look_around(survey, alone, setup)
-    listed = [
-        one
-        if same[i] == i
-        else Fitted(
-            one.target, Fit.unmeasured(one.fit.z, "duplicate"), "", alone[same[i]].target.name
-        )
-        for i, one in enumerate(alone)
-    ]
-    return fit_beside(survey, [*listed, *unlisted], len(listed), setup)
 
 
 def name_unlisted(

@@ -10,9 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from outskirts.field_network.training.examples import UNKNOWN, Example
-from outskirts.field_network.training.loss import losses
-from outskirts.field_network.training.model import Model
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -20,6 +17,9 @@ from outskirts.core.cuts import Columns, concatenate
 from outskirts.field_network.inputs import Inputs
 from outskirts.field_network.layers import SIZES, SPLITS, Weights
 from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.training.examples import UNKNOWN, Example
+from outskirts.field_network.training.loss import losses
+from outskirts.field_network.training.model import Model
 
 PLACES = ("classes", "3D radii", "infall times")
 

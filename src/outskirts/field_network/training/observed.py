@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from outskirts.field_network.frame import BEYOND, FEWEST, HUBBLE, Galaxies, View
-from outskirts.field_network.training.examples import UNKNOWN, Answers, Case
 
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.cuts import Columns, take
 from outskirts.field_network import frame
+from outskirts.field_network.frame import BEYOND, FEWEST, HUBBLE, Galaxies, View
 from outskirts.field_network.peaks import best_peak, find_peaks
 from outskirts.field_network.scoring.scores import FEWEST_MEMBERS
+from outskirts.field_network.training.examples import UNKNOWN, Answers, Case
 from outskirts.simulations.catalogue import REGION
 from outskirts.simulations.observe.result import Observation
 from outskirts.simulations.observe.truth import CLASSES, REACH

@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from outskirts.field_network.training.examples import Example, make_examples
 
 from outskirts.core.cuts import Columns
 from outskirts.core.errors import require
 from outskirts.core.progress import log, track
 from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.training.adapt import adapt
+from outskirts.field_network.training.examples import Example, make_examples
 from outskirts.field_network.training.observed import Lesson, cases
 
 EXAMPLES = 12_000

@@ -1,0 +1,124 @@
+import json
+
+import numpy as np
+import pytest
+from astropy.coordinates import SkyCoord
+from astropy.table import Table, vstack
+
+import outskirts
+from outskirts import InputError, OutskirtsWarning, find_clusters, find_members
+from tests import planted_fields as planted
+
+P = ("p_host", "p_infalling", "p_backsplash")
+
+
+@pytest.fixture(scope="module")
+def planted_survey():
+    """Forty clusters across RA 0, with counts in proportion to mass, in a uniform field."""
+    rng = np.random.default_rng(0)
+    ra, dec = (grid.ravel() for grid in np.meshgrid(np.arange(-14, 15, 4.0), np.arange(-8, 9, 4.0)))
+    truth = Table({"ra": ra % 360, "dec": dec, "z": rng.uniform(0.06, 0.09, 40)})
+    truth["mass"] = rng.permutation(np.linspace(13.6, 14.7, 40))
+    parts = []
+    for k, (ra, dec, z, mass) in enumerate(truth):
+        count = rng.poisson(35 * 10 ** (mass - 14))
+        parts.append(
+            planted.catalogue(ra, dec, z, log_mass=mass, members=count, interlopers=0, seed=k)
+        )
+        parts[-1]["halo"] = k
+    ra, dec = rng.uniform([-16, -10], [16, 10], (16_000, 2)).T
+    z = np.cbrt(rng.uniform(0.04**3, 0.11**3, len(ra)))
+    field = Table({"ra": ra % 360, "dec": dec, "z": z, "halo": np.full(len(z), -1)})
+    return vstack([*parts, field]), truth
+
+
+@pytest.fixture(scope="module")
+def found(planted_survey):
+    with pytest.warns(OutskirtsWarning):
+        return find_clusters(planted_survey[0], min_mass=2e13)
+
+
+def matches(truth, clusters):
+    places = (SkyCoord(t["ra"], t["dec"], unit="deg") for t in (truth, clusters))
+    nearest, apart, _ = next(places).match_to_catalog_sky(next(places))
+    return clusters[nearest], apart.deg
+
+
+def test_planted_clusters_are_found_once_and_counts_sharpen_their_masses(planted_survey, found):
+    truth, clusters = planted_survey[1], found.clusters
+    matched, apart = matches(truth, clusters)
+    assert np.mean(apart < 0.15) > 0.9
+    assert len(clusters) <= len(truth) + 4
+    assert np.all(np.diff(clusters["log_m200c"]) <= 0)
+    both, motions = (
+        (matched[n] - truth["mass"])[apart < 0.15] for n in ("log_m200c", "log_m200c_kinematic")
+    )
+    assert np.std(both) < 0.8 * np.std(motions)
+    assert np.median(both) == pytest.approx(np.median(motions), abs=0.08)
+    assert np.median(matched["coverage"]) > 0.95
+    assert found.summary()["richness"]["slope"] == pytest.approx(1, abs=0.25)
+
+
+def test_each_galaxy_has_one_row_and_most_their_own_host(planted_survey, found):
+    (galaxies, truth), environment = planted_survey, found.environment
+    assert np.array_equal(environment["halo"], galaxies["halo"])
+    assert np.nansum([environment[name] for name in P], axis=0).max() <= 1
+    own = np.append(matches(truth, found.clusters)[0]["name"], "")[galaxies["halo"]]
+    assert np.mean((environment["host"] == own)[galaxies["halo"] >= 0]) > 0.6
+    assert np.mean((environment["host"] == "")[galaxies["halo"] < 0]) > 0.98
+
+
+def test_a_list_gets_the_same_masses_with_richness_and_else_a_reason(planted_survey, found):
+    survey, listed = found.survey, found.clusters["name", "ra", "dec", "z"]
+    again = find_members(survey, clusters=listed, richness=True)
+    assert np.median(abs(again.clusters["log_m200c"] - found.clusters["log_m200c"])) < 0.04
+    few = find_members(survey, clusters=listed[:4], richness=True)
+    assert "too few" in few.summary()["richness"]["reason"]
+    assert np.allclose(few.clusters["log_m200c"], few.clusters["log_m200c_kinematic"])
+    assert np.isnan(few.clusters["richness"]).all()
+
+
+def test_a_run_opens_again_and_gives_up_one_cluster(found, tmp_path):
+    found.save(tmp_path, table_format="fits")
+    again = outskirts.load_result(tmp_path)
+    assert again.summary() == json.loads((tmp_path / "summary.json").read_text())
+    written = Table.read(tmp_path / "environment.fits")
+    assert np.array_equal(written["p_host"].filled(np.nan), again.environment["p_host"], True)
+    assert {"density", "completeness", "volume", "tinker"} <= {
+        *again.to_table("mass_function").colnames
+    }
+    assert {path.stem for path in (tmp_path / "figures").iterdir()} >= {"survey", "richness"}
+    heaviest = again.select(found.clusters["name"][0])
+    assert heaviest.summary()["cluster"]["richness"] == found.clusters["richness"][0]
+    assert "From counts alone" in str(heaviest.page().sections)
+
+
+def test_a_survey_with_no_clusters_says_so(planted_survey, cli, tmp_path):
+    galaxies = planted_survey[0]
+    galaxies[galaxies["halo"] < 0][:3000].write(tmp_path / "field.csv")
+    status, printed = cli(
+        "find", tmp_path / "field.csv", "--min-mass", 1e14, "--out", tmp_path / "out"
+    )
+    print(printed)
+    assert (status, "No group or cluster above 1e+14" in printed) == (0, True)
+    assert not Table.read(tmp_path / "out" / "environment.ecsv")["p_host"].any()
+
+
+def test_a_logarithm_is_no_least_mass(planted_survey):
+    with pytest.raises(InputError, match="like 3e13"):
+        find_clusters(planted_survey[0], min_mass=13.5)
+
+
+def test_an_unlisted_neighbour_is_named_and_its_galaxies_marked():
+    cluster = planted.catalogue(log_mass=14.7, members=300)
+    neighbour = planted.catalogue(dec=3.2, log_mass=14.2, members=90, interlopers=0, seed=1)
+    with pytest.warns(OutskirtsWarning, match="not in your list"):
+        result = find_members(vstack([cluster, neighbour]), ra=150, dec=2, z=0.05, caustic=False)
+    other = result.to_table("neighbours")[0]
+    assert (other["ra"], other["dec"]) == pytest.approx((150, 3.2), abs=0.05)
+    marked = result.galaxies["other_host"] == other["name"]
+    assert marked[len(cluster) :].mean() > 0.6 > 0.03 > marked[: len(cluster)].mean()
+    assert "neighbour" in result.clusters["flags"][0]
+    both = find_members(result.survey, clusters=result.to_table("with_neighbours")).clusters
+    assert both["name"][:2].tolist() == ["cluster", other["name"]]
+    assert both["log_m200c"][0] == pytest.approx(result.clusters["log_m200c"][0], abs=0.03)
