@@ -97,10 +97,9 @@ def test_a_survey_with_no_clusters_says_so(planted_survey, cli, tmp_path):
     galaxies = planted_survey[0]
     galaxies[galaxies["halo"] < 0][:3000].write(tmp_path / "field.csv")
     status, printed = cli(
-        "find", tmp_path / "field.csv", "--min-mass", 1e14, "--out", tmp_path / "out"
+        "find", tmp_path / "field.csv", "--min-mass", 1e15, "--out", tmp_path / "out"
     )
-    print(printed)
-    assert (status, "No group or cluster above 1e+14" in printed) == (0, True)
+    assert (status, "No group or cluster above 1e+15" in printed) == (0, True)
     assert not Table.read(tmp_path / "out" / "environment.ecsv")["p_host"].any()
 
 

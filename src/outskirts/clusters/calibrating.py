@@ -57,7 +57,7 @@ def calibrate(
     Otherwise each mass stays the cluster's own, and only its galaxies' places heed the others.
     """
     free = [i for i, one in enumerate(fitted) if one.fit.found and not one.target.mass_given]
-    few = f"{len(free)} fitted clusters are too few to calibrate counts, which takes {FEWEST}"
+    few = f"too few clusters were fitted to calibrate counts ({len(free)}, where it takes {FEWEST})"
     reason = "" if not richness else few if len(free) < FEWEST else survey.why_uneven
     if richness and not reason:
         return _with_counts(survey, fitted, free, listed, cosmology)

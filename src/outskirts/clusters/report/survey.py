@@ -30,9 +30,12 @@ def answer(result: "MembersResult") -> Answer:
     if not len(masses):
         return [f"No group or cluster above {least:.2g} Msun was found among {where}."]
     hosted = np.sum(result.hosts.columns["host"] >= 0) if result.hosts else 0
+    count = f"{len(masses):,} groups and clusters" if len(masses) > 1 else "one group or cluster"
+    heavy = (
+        f", {np.sum(masses >= _HEAVY):,} of them above 1e+14," * (np.log10(least) < _HEAVY).item()
+    )
     text = (
-        f"Found {len(masses):,} groups and clusters above {least:.2g} Msun, "
-        f"{np.sum(masses >= _HEAVY):,} of them above 1e+14, among {where} on "
+        f"Found {count} above {least:.2g} Msun{heavy} among {where} on "
         f"{result.catalogue.footprint.area:,.4g} square degrees. {hosted:,} galaxies lie in one."
     )
     if (limit := result.of_survey.get("mass_limit")) is None:
