@@ -15,6 +15,7 @@ from outskirts.survey.cluster_list import read_clusters
 from outskirts.survey.redshifts import read_spectra
 from validation.awkward import seen_from
 from validation.checks import Checks, data_parser
+from validation.fields import FIELDS, LCS_COLUMNS, LCS_FILE
 
 # Each file, its options, and what the notes must name.
 SAME: list[tuple[str, dict[str, Any], str]] = [
@@ -65,6 +66,7 @@ def main() -> None:
         checks.require(name, message, cause in message)
     _check_rows(folder, checks)
     _check_lists(folder, checks)
+    _check_real(data, checks)
     with tempfile.TemporaryDirectory() as made:
         subprocess.run([sys.executable, folder / "make_formats.py", data, made], check=True)
         _check_simulations(Path(made), checks)
@@ -102,6 +104,15 @@ def _check_lists(folder: Path, checks: Checks) -> None:
     checks.require("list_two_masses.csv", notes, "'M500c' was not used" in notes)
     error = read_clusters(folder / "list_photometric_z.csv").z_error[0]
     checks.require("list_photometric_z.csv", f"an error of {error}", error == 0.012)
+
+
+def _check_real(data: Path, checks: Checks) -> None:
+    """Real catalogues must be read with no more options than their ambiguous names need."""
+    files = {f"fields/{field.file}": field.columns for field in FIELDS}
+    for name, columns in (files | {f"fields/{LCS_FILE}": LCS_COLUMNS}).items():
+        spectra = read_spectra(data / name, columns=columns)
+        used, known = spectra.used.sum(), np.isfinite(spectra.z).sum()
+        checks.require(name, f"{used:,} of {known:,} redshifts used", used > 0.6 * known)
 
 
 def _check_simulations(folder: Path, checks: Checks) -> None:

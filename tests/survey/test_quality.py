@@ -73,6 +73,7 @@ def test_vizier_names_for_sdss_and_euclids_ranks():
         ("flag", [0, 1, 0, 3]),
         ("dz", [-0.01, 0.02, -0.004, -0.003]),
         ("dz", [1e-4] * 4),
+        ("dv", [300, 2000, 40, 900]),
     ],
 )
 def test_a_name_alone_changes_nothing_and_is_reported(column, values):

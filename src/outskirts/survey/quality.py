@@ -20,9 +20,9 @@ SPECTRUM_KM_S = 300.0  # an error that hardly any spectrum exceeds
 _Z = "(spec?|best)?(z|cz|redshift|rvz|hrv)(sp|spec|best)?"
 _GRADE = "(n?q|qop|qual|quality|conf|confidence|grade|reliab[a-z]+|secure)(f|fla?g)?"
 _OF_REDSHIFT = rf"{_Z}({_GRADE}|fla?gs?|warn(ing)?|good|ok|use)\d?|({_GRADE}|f|fla?g|good|use){_Z}"
-_LIKE_ERROR = f"(d|delta)({_Z}|v)|(v|vel)?(err|error|unc|uncertainty)|e(rr)?(v|vel)|z(rms|std.*)"
+_LIKE_ERROR = f"(d|delta){_Z}|(v|vel)?(err|error|unc|uncertainty)|e(rr)?(v|vel)|z(rms|std.*)"
 _TELLING = (
-    rf"{_OF_REDSHIFT}|{_LIKE_ERROR}|{_GRADE}\d?|{_Z}(status|kind|prob|err).*|(e|u|sig(ma)?)({_Z}|v)"
+    rf"{_OF_REDSHIFT}|{_LIKE_ERROR}|{_GRADE}\d?|{_Z}(status|kind|prob|err).*|([deu]|sig(ma)?)({_Z}|v)"
     r"|.*(flag|qual|conf|warn|class|type|weight|rank|deltachi2|completeness).*|good.*|(is)?star"
 )
 

@@ -77,9 +77,9 @@ def open_trees(
             catalogues, scan.times[number], h, selection, hosts
         )
         _check_join(galaxies, haloes, first.box_size)
-    for name in (name for name in own if OWN + name in haloes and name not in galaxies):
+    for column in (each for each in own if OWN + each in haloes and each not in galaxies):
         rows = rows_of(galaxies["id"], haloes["id"])  # an orphan has none
-        galaxies[name] = np.where(rows < 0, np.nan, haloes[OWN + name][rows])
+        galaxies[column] = np.where(rows < 0, np.nan, haloes[OWN + column][rows])
     snapshot = Catalogue(
         simulation, galaxies, clusters, (*cuts, *galaxy_cuts), cautions=_lost_hosts(galaxies, scan)
     )
