@@ -27,6 +27,7 @@ PLACES = ("classes", "3D radii", "infall times")
 _PULLS = (3.0, 0.3, 0.03, 3e-3, 3e-4)
 _CHECKED = 0.8  # haloes with a lot above this choose the pull
 _STEP = 0.04  # dex
+_WILD = 1e-4  # the chance of a true mass that bears no relation to the field
 _ALIKE = 250  # examples whose counts are taken to be the same
 _MOST_PLACED = 60_000  # galaxies
 
@@ -122,7 +123,8 @@ def _mass_loss(fields: Columns) -> Loss:
         shift, widening = change[:, :, None, None].unbind(1)
         log_width = log_width + widening
         terms = logit - log_width - 0.5 * ((grid - middle - shift) * (-log_width).exp()) ** 2
-        return cross_entropy(terms.logsumexp(1) + log_prior[rows], labels[rows])
+        each = cross_entropy(terms.logsumexp(1) + log_prior[rows], labels[rows], reduction="none")
+        return -torch.log(torch.exp(-each) + _WILD).mean()
 
     return loss
 

@@ -15,7 +15,7 @@ from outskirts.simulations.observe.view import FASTEST, View
 USUAL_VELOCITY = 12_000.0  # km/s either side of the survey's middle
 
 # The line of sight runs askew through a periodic box, so that a cluster's repeats do not lie
-# behind it (Kitzbichler & White 2007, astro-ph/0609636).
+# behind it.
 _ASKEW = Rotation.from_euler("zxz", [27, 40, 20], degrees=True).as_matrix()
 _NARROWEST, _WIDEST = 40.0, 100.0  # a default footprint's side: in comoving Mpc, and in degrees
 _MOST_TILES = 1_000_000
