@@ -1,98 +1,106 @@
-"""The observed transition radius: planted in an N-body box, in the mock universe, and in SDSS."""
+"""The observed reach and r0: planted in an N-body box, in the mock universe, and in real surveys."""
 
 import tempfile
-from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from astropy.table import Table
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 import outskirts
 from outskirts.clusters.populations.deproject import Bootstrap, controls
-from outskirts.clusters.result import MembersResult
 from outskirts.core.cuts import Columns, take
-from outskirts.stack.gather import gather
+from outskirts.stack.gather import choose_clusters, gather
 from outskirts.stack.transition import Transition, find_transitions
-from validation import patches
+from validation import observed, patches
 from validation.checks import Checks, data_parser
 
-PLANTED = (0.8, 1.4, 2.2)
+PLANTED = np.array([0.8, 1.4, 2.2])
 FLUX_LIMIT = 17.77
 FIELD_OF_VIEW = np.radians(0.6)  # the same for all, so that near clusters are seen less far out
+THRESHOLDS = {
+    ("sdss_equator.fits", "sdss_equator_groups.csv", "u - r", "r"): (2.35, 2.45, 2.55, 2.65),
+    ("eco.csv.gz", "eco_clusters.csv", "u_r", "M_r"): (1.6, 1.7, 1.8, 1.9, 2.0),
+}
 
 
-def placed(run: MembersResult, galaxies: Table) -> Columns:
-    """The run's galaxies as `stack` places them, with their true columns."""
-    clusters, found = gather(run)
-    truth = {name: np.asarray(galaxies[name])[found["input_row"]] for name in galaxies.colnames}
-    return truth | found | {"cluster_z": clusters["z"][found["cluster"]]}
+def stacked(run: outskirts.MembersResult) -> Columns:
+    """The run's pairs as `stack` takes them, with their cluster's name."""
+    clusters = choose_clusters(run, None)[0]
+    pairs = gather(run, clusters)
+    return pairs | {"name": clusters["name"][pairs["cluster"]]}
 
 
-def some(
-    run: MembersResult, galaxies: Table, everyone: Columns, count: int, rng: np.random.Generator
-) -> Columns:
-    """A draw of clusters. A small one is placed afresh, since its masses set their own prior."""
-    if count >= 100:
-        chosen = rng.choice(np.unique(everyone["cluster"]), count, replace=False)
-        return take(everyone, np.flatnonzero(np.isin(everyone["cluster"], chosen)))
-    table = run.clusters.copy()
-    table["log_m200c"][rng.permutation(np.flatnonzero(table["log_m200c"] > 0))[count:]] = np.nan
-    return placed(replace(run, clusters=table), galaxies)
+def some(pairs: Columns, count: int, rng: np.random.Generator) -> Columns:
+    chosen = rng.permutation(np.unique(pairs["cluster"]))[:count]
+    return take(pairs, np.flatnonzero(np.isin(pairs["cluster"], chosen)))
 
 
-def measure(seen: Columns, values: np.ndarray, *held: np.ndarray, z: bool = True) -> Transition:
-    terms = controls(seen["cluster_z"], seen["velocity"], seen["classes"][:, 2], *held)
-    sample = Bootstrap.of(terms * z, seen["weight"], seen["cluster"], 0)
-    return find_transitions(sample, seen["shells"], values.astype(float), seen["radius"])[0]
+def measure(pairs: Columns, values: np.ndarray, *held: np.ndarray, z: bool = True) -> Transition:
+    terms = controls(pairs["z"], pairs["velocity"], pairs["classes"][:, 2], *held)
+    sample = Bootstrap.of(terms * z, pairs["weight"], pairs["cluster"], 0)
+    return find_transitions(sample, pairs["shells"], values.astype(float), pairs["radius"])[0]
 
 
-def check_box(folder: Path, draws: int, checks: Checks) -> None:
-    listed, galaxies = patches.survey(folder)
-    run, rng = patches.members(listed, galaxies), np.random.default_rng(1)
-    everyone = placed(run, galaxies)
-    print(f"{everyone['cluster'].max() + 1} fields with a mass, {len(everyone['z']):,} galaxies")
-    for count in 200, 30:
-        found, null = [], []
-        for _ in range(draws):
-            seen = some(run, galaxies, everyone, count, rng)
-            dice = rng.random((len(PLANTED) + 1, len(seen["z"])))
-            for planted, die in zip(PLANTED, dice, strict=False):
-                one = measure(seen, die < 0.2 + 0.6 * expit(4 * np.log(planted / seen["true_r3d"])))
-                found.append((one.r0 / planted, one.r0_error / planted))
-            null.append(measure(seen, dice[-1]).r0)
-        ratio, error = np.reshape(found, (draws, len(PLANTED), 2)).T
-        held = np.abs(ratio - 1) < error
-        for k, planted in enumerate(PLANTED):
-            figure = (
-                f"found / planted {np.nanmean(ratio[k]):.3f}, scatter {np.nanstd(ratio[k]):.3f}, "
-                f"error {np.nanmean(error[k]):.3f}, which holds {held[k].mean():.0%}; "
-                f"no radius in {np.isnan(ratio[k]).mean():.0%}"
-            )
-            met = abs(np.nanmean(ratio[k]) - 1) < (0.1 if count == 200 else 0.14)
-            checks.require(f"Planted at {planted}, {count} clusters", figure, met)
-        checks.require("Errors hold the truth", f"{held.mean():.0%}", 0.25 <= held.mean() <= 0.85)
-        quiet = np.isnan(null).mean()
-        checks.require(f"No trend, {count} clusters", f"no radius in {quiet:.0%}", quiet >= 0.95)
+def lists(data: Path, box: str, size: int, count: int) -> list[Columns]:
+    """Separate runs on lists of this size, so that each has its own distribution of masses."""
+    seen = observed.survey(data, box, fields="xyz", z=(0.04, 0.09), min_cluster_mass=7.4e13)
+    order, found = np.random.default_rng(size).permutation(len(seen.clusters)), []
+    for rows in order[: size * min(count, len(order) // size)].reshape(-1, size):
+        galaxies = np.flatnonzero(np.isin(seen.true_galaxies["field"], rows))
+        survey = outskirts.Survey.read(seen.galaxies[galaxies])
+        options = {"clusters": seen.clusters[rows], "cosmology": seen.simulation.cosmology}
+        pairs = stacked(outskirts.find_members(survey, **options, jobs=1))
+        pairs["r3d"] = seen.truth_of(pairs["name"], galaxies[pairs["row"]])["r3d"]
+        found.append(take(pairs, pairs["radius"] > 0.01))
+    return found
 
-    bright = galaxies[(galaxies["magnitude"] < FLUX_LIMIT) & (galaxies["angle"] < FIELD_OF_VIEW)]
-    run = patches.members(listed, bright)
-    everyone = placed(run, bright)
-    for count in 200, 30:
-        rows = []
-        for _ in range(draws):
-            seen = some(run, bright, everyone, count, rng)
-            red = rng.random(len(seen["z"])) < expit(2 * np.log(seen["luminosity"] / 0.5))
-            colour = 1.6 + 0.9 * red + 4 * seen["z"] + rng.normal(0, 0.2, len(red))
-            ways = measure(seen, colour, seen["magnitude"]), measure(seen, colour)
-            rows.append([*ways, measure(seen, colour, z=False)])
-        quiet = np.isnan([[one.r0 for one in row] for row in rows]).mean(axis=0)
-        significant = np.mean([[one.sigmas > 3 for one in row] for row in rows], axis=0)
-        figure = ", ".join(
-            f"{q:.0%} (a 3σ trend in {s:.0%}) holding {name}"
-            for q, s, name in zip(quiet, significant, ("both", "redshift", "nothing"), strict=True)
+
+def check_planted(runs: list[Columns], draws: int, full: bool, checks: Checks) -> None:
+    rng, found, null = np.random.default_rng(1), [], []
+    for draw in range(draws):
+        pairs = runs[draw % len(runs)]
+        dice = rng.random((len(PLANTED) + 1, len(pairs["z"])))
+        for planted, die in zip(PLANTED, dice, strict=False):
+            one = measure(pairs, die < 0.2 + 0.6 * expit(4 * np.log(planted / pairs["r3d"])))
+            found.append((one.r0, one.r0_error, one.r_reach))
+        null.append(measure(pairs, dice[-1]).r_reach)
+    ratio, error, reach = np.reshape(found, (draws, len(PLANTED), 3)).T / PLANTED[:, None]
+    given, count = np.isfinite(ratio), round(len(np.unique(runs[0]["cluster"])), -1)
+    held = (np.abs(ratio - 1) < error).sum(axis=1) / given.sum(axis=1)
+    for k, planted in enumerate(PLANTED):
+        mean, scatter = np.nanmean(ratio[k]), np.nanstd(ratio[k])
+        figure = (
+            f"r0 / planted {mean:.3f}, scatter {scatter:.3f}, error {np.nanmean(error[k]):.3f}, "
+            f"which holds {held[k]:.0%}; given in {given[k].mean():.0%}; reach / planted "
+            f"{np.nanmean(reach[k]):.3f}"
         )
+        noise = 0 if full else 2 * scatter / np.sqrt(draws)
+        met = abs(mean - 1) < 0.04 + noise and given[k].mean() > 0.8
+        checks.require(f"Planted at {planted}, {count} clusters", figure, met)
+    low, high = (0.58, 0.8) if full else (0.45, 0.92)  # a few draws say little
+    checks.require("Errors hold the truth", f"{held.mean():.0%}", low <= held.mean() <= high)
+    quiet = np.isnan(null).mean()
+    checks.require(f"No trend, {count} clusters", f"no radius in {quiet:.0%}", quiet >= 0.95)
+
+
+def check_flux_limit(folder: Path, draws: int, checks: Checks) -> None:
+    listed, galaxies = patches.survey(folder)
+    bright = galaxies[(galaxies["magnitude"] < FLUX_LIMIT) & (galaxies["angle"] < FIELD_OF_VIEW)]
+    everyone, rng = stacked(patches.members(listed[:400], bright)), np.random.default_rng(2)
+    for count in 200, 30:
+        reaches = []
+        for _ in range(draws):
+            pairs = some(everyone, count, rng)
+            true = bright[pairs["row"]]
+            red = rng.random(len(true)) < expit(2 * np.log(true["luminosity"].data / 0.5))
+            colour = 1.6 + 0.9 * red + 4 * true["z"].data + rng.normal(0, 0.2, len(red))
+            ways = measure(pairs, colour, true["magnitude"].data), measure(pairs, colour)
+            reaches.append([one.r_reach for one in (*ways, measure(pairs, colour, z=False))])
+        quiet = np.isnan(reaches).mean(axis=0)
+        held = zip(quiet, ("both", "redshift", "nothing"), strict=True)
+        figure = ", ".join(f"{share:.0%} holding {name}" for share, name in held)
         name = f"No trend, flux limit, {count} clusters: no radius in"
         checks.require(name, figure, quiet[:2].min() >= 0.95)
 
@@ -113,34 +121,45 @@ def check_mock(checks: Checks) -> None:
 
 
 def radii(found: dict) -> str:
-    names = "r0", "r0_error", "r0_low", "r0_high", "r_reach", "r_reach_error", "auroc", "sigmas"
-    numbers = ", ".join(f"{n} {found[n]:.2f}" for n in names if found.get(n) is not None)
-    return f"{numbers}; {found['reason']}" if found["reason"] else numbers
+    names = "r_reach", "r0", "r_splashback"
+    given = (n for n in names if found.get(n))
+    return ", ".join(f"{n} {found[n]:.2f} ± {found[f'{n}_error']:.2f}" for n in given) or "none"
 
 
-def show_sdss(data: Path) -> None:
-    listed = data / "surveys" / "sdss_equator_clusters.csv"
-    run = outskirts.find_members(data / "surveys" / "sdss_equator.fits", clusters=listed, jobs=1)
-    for feature, magnitude in ("u - r", "r"), ("u - r", None), ("u - r > 2.22", "r"):
-        result = outskirts.stack_clusters(run, features=feature, magnitude=magnitude)
-        found, deep = result.summary(), result.stack.features[feature].profiles["r3d"]
-        print(f"SDSS, {feature} at fixed {found['controls']}: {radii(found)}")
-        print(f"    {found['n_clusters']} clusters, {found['n_galaxies']} galaxies")
-        for at in np.abs(np.log(deep.x / [[0.3], [1], [3], [10]])).argmin(axis=1):
-            print(f"    at {deep.x[at]:.1f} R200m: {deep.mean[at]:.2f} ± {deep.error[at]:.2f}")
-        for row in found["bins"]:
-            print(f"    from {row['log_mass_low']}, {row['n_clusters']} clusters: {radii(row)}")
+def agree(found: list[dict], name: str) -> bool:
+    """Whether each two that are given lie within a factor of 1.5, or within their errors."""
+    given = sorted((one[name], one[f"{name}_error"]) for one in found if one[name])
+    return all(b < 1.5 * a or b - a < np.hypot(da, db) for (a, da), (b, db) in combinations(given, 2))
+
+
+def check_thresholds(data: Path, checks: Checks) -> None:
+    for (galaxies, listed, colour, magnitude), cuts in THRESHOLDS.items():
+        run = outskirts.find_members(data / galaxies, clusters=data / listed, jobs=1)
+        found = [
+            outskirts.stack_clusters(run, features=f"{colour} > {x}", magnitude=magnitude).summary()
+            for x in cuts
+        ]
+        for x, one in zip(cuts, found, strict=True):
+            print(f"        {colour} > {x}: {radii(one)}")
+        met = all(one["r_reach"] for one in found) and agree(found, "r_reach")
+        checks.require(f"{galaxies}: a reach at each threshold", "in agreement", met)
+        count = sum(bool(one["r0"]) for one in found)
+        checks.require(f"{galaxies}: any r0 agrees", f"{count} given", agree(found, "r0"))
 
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--draws", type=int, default=20)
-    parser.add_argument("--box", default="nbody")
+    parser.add_argument("--box", default="nbody-full")
+    parser.add_argument("--full", action="store_true", help="take the draws that the manual quotes")
     options, checks = parser.parse_args(), Checks()
+    draws = 128 if options.full else 20
     with threadpool_limits(1):
-        check_box(options.data / options.box, options.draws, checks)
+        for size, count in (200, 8 if options.full else 2), (30, 32 if options.full else 10):
+            runs = lists(options.data, options.box, size, count)
+            check_planted(runs, draws, options.full, checks)
+        check_flux_limit(options.data / options.box, 100 if options.full else 20, checks)
         check_mock(checks)
-        show_sdss(options.data)
+        check_thresholds(options.data / "surveys", checks)
     checks.finish()
 
 
