@@ -7,12 +7,12 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from outskirts import find_members
-from outskirts.clusters.populations import request
+from outskirts.clusters.populations import groups, request
 from outskirts.clusters.populations.by_class import Subsample
 from outskirts.clusters.result import MembersResult
 from outskirts.core.cuts import Columns
 from outskirts.membership.orbits.pairs import CLASSES
-from validation import patches
+from validation import observed, patches
 from validation.checks import Checks, data_parser
 from validation.fields import FIELDS, LCS_CLUSTERS, LCS_COLUMNS, LCS_FILE
 
@@ -63,6 +63,25 @@ def check_planted(folder: Path, checks: Checks) -> None:
         )
 
 
+def check_groups(data: Path, box: str, checks: Checks) -> None:
+    """Orbiting galaxies are quenched, and those in groups more often than the rest, or not."""
+    seen, rng = observed.survey(data, box, min_cluster_mass=1e14), np.random.default_rng(2)
+    true, pairs = seen.true_galaxies, seen.true_pairs
+    orbiting = np.isin(np.arange(len(true)), pairs["input_row"][pairs["class"] == 0])
+    grouped = np.asarray(true["host_log_m200c"] > 0) & np.asarray(true["host"] == "")
+    names = {boost: [f"q{k}_{n}" for n in range(DRAWS)] for k, boost in enumerate((0, 0.3))}
+    for boost, row in names.items():
+        for name in row:
+            chance = np.where(orbiting, 0.8, 0.3 + boost * grouped)
+            seen.galaxies[name] = 1.0 * (rng.random(len(true)) < chance)
+    run = observed.members(seen, properties=[name for row in names.values() for name in row])
+    for boost, row in names.items():
+        found = [groups.excess(one.by_company) for one in run.populations if one.name in row]
+        excess, error = np.mean(found, axis=0)
+        figure = f"{excess:+.3f}, with an error of {error:.3f}"
+        checks.require(f"An excess of {boost} in groups", figure, abs(excess - boost) < 0.1)
+
+
 def show(title: str, sample: Subsample) -> None:
     cells = [
         f"{p.mean:.2f} ± {p.error:.2f}{' at the limit' * p.at_limit} (weighted {p.plain:.2f})"
@@ -77,6 +96,8 @@ def check_real(title: str, run: MembersResult, checks: Checks) -> None:
         show("all", found.overall)
         for sample in found.by_mass:
             show(f"log M* {sample.mass_low} to {sample.mass_high}", sample)
+        for company, sample in found.by_company.items():
+            show(company, sample)
     flag = run.populations[0]
     _, infalling, background = flag.overall.classes.values()
     excess, error = infalling.mean - background.mean, np.hypot(infalling.error, background.error)
@@ -91,15 +112,16 @@ def check_real(title: str, run: MembersResult, checks: Checks) -> None:
 
 def main() -> None:
     parser = data_parser(__doc__)
-    parser.add_argument("--box", default="nbody")
+    parser.add_argument("--box", default="nbody-full")
     options, checks = parser.parse_args(), Checks()
-    fields, one = options.data / "fields", next(f for f in FIELDS if f.name == "A1367")
+    fields = options.data / "fields"
     with threadpool_limits(1):
         check_planted(options.data / options.box, checks)
-        run = find_members(
-            fields / one.file, ra=one.ra, dec=one.dec, z=one.z, properties="D4000 > 1.5"
-        )
-        check_real("A1367", run, checks)
+        check_groups(options.data, options.box, checks)
+        for one in (field for field in FIELDS if field.name in ("A1367", "A2063")):
+            place = {"ra": one.ra, "dec": one.dec, "z": one.z, "caustic": False}
+            run = find_members(fields / one.file, **place, properties="D4000 > 1.5")
+            check_real(one.name, run, checks)
         run = find_members(
             fields / LCS_FILE,
             clusters=LCS_CLUSTERS,

@@ -1,4 +1,4 @@
-"""The observed reach and r0: planted in an N-body box, in the mock universe, and in real surveys."""
+"""The observed reach and r0: planted in an N-body box, in the mock universe, and in surveys."""
 
 import tempfile
 from itertools import combinations
@@ -129,7 +129,9 @@ def radii(found: dict) -> str:
 def agree(found: list[dict], name: str) -> bool:
     """Whether each two that are given lie within a factor of 1.5, or within their errors."""
     given = sorted((one[name], one[f"{name}_error"]) for one in found if one[name])
-    return all(b < 1.5 * a or b - a < np.hypot(da, db) for (a, da), (b, db) in combinations(given, 2))
+    return all(
+        b < 1.5 * a or b - a < np.hypot(da, db) for (a, da), (b, db) in combinations(given, 2)
+    )
 
 
 def check_thresholds(data: Path, checks: Checks) -> None:

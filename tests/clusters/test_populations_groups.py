@@ -15,7 +15,7 @@ def compare(company, boost, n=12_000):
     mass = rng.normal(0.7 * grouped)
     values = rng.normal(np.array([2, 0.5, 0])[label] + boost * grouped + mass, 0.5)
     places = Places(p, *(np.eye(len(x))[[0] * n] for x in (RADII, TIMES)))
-    about = np.arange(n) % 40, np.arange(n), company, mass[:, None], np.ones(n)
+    about = np.arange(n) % 40, np.full(n, 14.0), np.arange(n), company, mass[:, None], np.ones(n)
     return groups.by_company(values, places, *about, 0)
 
 

@@ -23,19 +23,19 @@ def clusters():
     rng = np.random.default_rng(1)
     ra, dec, z = rng.uniform([-38, -2.5, 0.03], [38, 2.5, 0.09], (150, 3)).T
     size = {"log_m200m": np.full(150, 14.7), "r200m": COSMOLOGY.radius(10**14.7, z, "200m")}
+    size["distance"] = FlatLambdaCDM(67.74, 0.3089).angular_diameter_distance(z).value
     return {"ra": ra % 360, "dec": dec, "z": z} | size
 
 
 @pytest.fixture(scope="module")
 def rings(survey, clusters):
-    return Rings.count(survey, clusters, COSMOLOGY)
+    return Rings.count(survey, clusters, COSMOLOGY, False)
 
 
 def test_counts_match_brute_force(survey, clusters, rings):
     counts, sky = rings.tally(survey.used)[0], SkyCoord(survey.ra, survey.dec, unit="deg")
     for i in np.flatnonzero(rings.usable)[:3]:
-        ra, dec, z, log_mass, r200m = (column[i] for column in clusters.values())
-        far = FlatLambdaCDM(67.74, 0.3089).angular_diameter_distance(z).value
+        ra, dec, z, log_mass, r200m, far = (column[i] for column in clusters.values())
         radius = sky.separation(SkyCoord(ra, dec, unit="deg")).rad * far / r200m
         speed = 299_792.458 * abs(survey.z - z) / (1 + z) / np.sqrt(4.301e-9 * 10**log_mass / r200m)
         near = (speed < WINDOW) & survey.used

@@ -79,6 +79,7 @@ class DensityFit:
     slope: float = np.nan
     slope_error: float = np.nan
     reason: str | None = None
+    n_clusters: int = 0
 
     def numbers(self) -> dict[str, Any]:
         """For a summary."""
@@ -87,6 +88,7 @@ class DensityFit:
             "r_splashback_error": self.radius_error,
             "splashback_slope": self.slope,
             "splashback_slope_error": self.slope_error,
+            "splashback_clusters": self.n_clusters,
             "r_splashback_reason": self.reason,
         }
 
@@ -113,7 +115,7 @@ def fit_splashback(
         return DensityFit(reason=f"the data do not reach from {EDGES[0]:g} to {EDGES[-1]:g} R200m")
     rng = np.random.default_rng([seed, 11])
     excess, covariance = _stacked(counts, expected)
-    found = DensityFit(excess, np.sqrt(np.diag(covariance)))
+    found = DensityFit(excess, np.sqrt(np.diag(covariance)), n_clusters=len(counts))
     inside = expected.sum(axis=0) * (MIDDLES < 1)
     if inside @ excess < LEAST_EXCESS * np.sqrt(inside @ covariance @ inside):
         return replace(found, reason="there is no clear excess of galaxies around these centres")

@@ -3,21 +3,33 @@
 The network has no part in this but the clusters' sizes: its 3D radii would return its training.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outskirts.boundary.splashback import EDGES, MIDDLES, DensityFit, fit_splashback
-from outskirts.core.cosmology import Cosmology, circular_velocity
+from outskirts.boundary.splashback import (
+    EDGES,
+    FEWEST_CLUSTERS,
+    MIDDLES,
+    DensityFit,
+    fit_splashback,
+)
+from outskirts.core.cosmology import LIGHT, Cosmology, circular_velocity
 from outskirts.core.cuts import Columns, Cut, apply_cuts
 from outskirts.core.progress import track
 from outskirts.survey.depth import shell
-from outskirts.survey.sky import comoving, moved
 from outskirts.survey.survey import Survey
 
 WINDOW = 2.5  # Vc to either side: nearly four dispersions, and about 14 R200m of the Hubble flow
 LEAST_WINDOW = 1.5  # Vc, that must lie within the survey's redshift limits
 LEAST_COVERED = 0.8  # of the disc inside R200m
+# Galaxies inside R200m, if they followed the mass. A poorer group is often known by a chance
+# clump of them, whose edge would pass for splashback.
+LEAST_RICH = 10
+# The radius measured about the finder's centres, over the true one; and the fractional error that
+# projection and this correction add. Both come from the training boxes.
+FOUND, SYSTEMATIC = 0.9, 0.05
 
 _STEPS = (np.arange(16) + 0.5) / 16  # across the window
 _SLICES = 30  # of redshift, in which a subsample's share of the survey is measured
@@ -29,7 +41,8 @@ class Rings:
 
     Each cluster has its rings' ``areas`` in the footprint (steradians), and the survey's mean
     ``numbers`` per steradian at each of the steps ``z`` across its window. Only the ``usable``
-    clusters are counted. ``depth`` is the window's half-length in R200m.
+    clusters are counted. ``depth`` is the window's half-length in R200m, and ``found`` says that
+    the clusters were found from these same galaxies.
     """
 
     survey: Survey
@@ -41,20 +54,30 @@ class Rings:
     z: np.ndarray
     numbers: np.ndarray
     depth: float
+    found: bool
 
     @classmethod
-    def count(cls, survey: Survey, clusters: Columns, cosmology: Cosmology) -> "Rings":
+    def count(cls, survey: Survey, clusters: Columns, cosmology: Cosmology, found: bool) -> "Rings":
         ra, dec, z, r200m = (clusters[name] for name in ("ra", "dec", "z", "r200m"))
         speed = circular_velocity(10 ** clusters["log_m200m"], r200m)
-        angles = EDGES * (r200m * (1 + z) / comoving(z, cosmology))[:, None]
+        angles = EDGES * (r200m / clusters["distance"])[:, None]
         covered = survey.footprint.coverage(ra[:, None], dec[:, None], angles)
         areas = np.maximum(np.diff(2 * np.pi * (1 - np.cos(angles)) * covered), 0)
-        near, far = (moved(z, side * WINDOW * speed) for side in (-1, 1))
-        first, last = (moved(z, side * LEAST_WINDOW * speed) for side in (-1, 1))
+        windows = [[-WINDOW], [-LEAST_WINDOW], [LEAST_WINDOW], [WINDOW]]
+        near, first, last, far = z + (1 + z) * speed * windows / LIGHT
         low, high = survey.z_range
+        rich = (
+            200
+            * 4
+            / 3
+            * np.pi
+            * (r200m * (1 + z)) ** 3
+            * survey.density(z, cosmology, weighted=False)
+        )
         tests = {
             "at the survey's edge": covered[:, np.searchsorted(EDGES, 1)] >= LEAST_COVERED,
             "at its limits in redshift": (first > low) & (last < high),
+            f"too light to hold {LEAST_RICH} of its galaxies": rich >= LEAST_RICH,
         }
         usable, cuts = apply_cuts("clusters, for the counts", tests)
         near, far = np.maximum(near, low), np.minimum(far, high)
@@ -69,8 +92,8 @@ class Rings:
             rows.append(cone.rows[ring >= 0])
             cells.append(i * len(MIDDLES) + ring[ring >= 0])
         depth = float(np.median(WINDOW * speed / (cosmology.hubble(z) * r200m)))
-        found = np.concatenate(rows), np.concatenate(cells)
-        return cls(survey, usable, cuts, *found, areas, steps, numbers, depth)
+        counted = np.concatenate(rows), np.concatenate(cells)
+        return cls(survey, usable, cuts, *counted, areas, steps, numbers, depth, found)
 
     def tally(self, galaxies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The counts of the survey's galaxies that a mask marks, and those expected."""
@@ -88,5 +111,20 @@ class Rings:
     def fits(self, galaxies: np.ndarray, groups: list[np.ndarray], seed: int) -> list[DensityFit]:
         """The profile of those galaxies about each of these masks of the clusters."""
         counts, expected = self.tally(galaxies)
-        kept = [group & self.usable & expected.any(axis=1) for group in groups]
-        return [fit_splashback(counts[k], expected[k], self.depth, seed) for k in kept]
+        usable = self.usable & expected.any(axis=1)
+        fits = [
+            self.fit(counts[group & usable], expected[group & usable], seed) for group in groups
+        ]
+        for k, group in enumerate(groups):
+            if (left := np.sum(group & usable)) < FEWEST_CLUSTERS <= group.sum():
+                fits[k] = DensityFit(
+                    reason=f"only {left} of these clusters are rich enough, and far enough from "
+                    f"the survey's edges, for counts; {FEWEST_CLUSTERS} are needed"
+                )
+        return fits
+
+    def fit(self, counts: np.ndarray, expected: np.ndarray, seed: int) -> DensityFit:
+        """The fit to some rows of a `tally`, with its radius freed of the finder's bias."""
+        fit, bias = fit_splashback(counts, expected, self.depth, seed), FOUND if self.found else 1
+        error = math.hypot(fit.radius_error, SYSTEMATIC * fit.radius)
+        return replace(fit, radius=fit.radius / bias, radius_error=error / bias)

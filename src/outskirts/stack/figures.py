@@ -8,6 +8,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from outskirts.boundary import plots
+from outskirts.boundary.radii import MassBin
 from outskirts.report.panels import legend_below, wrapped
 from outskirts.report.style import CLASS_COLOURS, COLOURS, GREY, literal, panels
 from outskirts.stack.profiles import PHASE_EDGES, Profile
@@ -27,8 +28,9 @@ _REACH, _R0, _SPLASHBACK = (
 def radii(stack: "StackResult") -> Figure:
     figure, (axes,) = panels(height=3.8)
     whole, counted = stack.whole.transition, stack.whole.density
-    reach = [(row.r_reach, row.r_reach_error) for row in (*stack.bins, whole)]
-    r0 = [(row.r0, row.r0_error) for row in (*stack.bins, whole)]
+    rows: list[MassBin | Transition] = [*stack.bins, whole]
+    reach = [(row.r_reach, row.r_reach_error) for row in rows]
+    r0 = [(row.r0, row.r0_error) for row in rows]
     dips = [(fit.radius, fit.radius_error) for fit in (*stack.densities, counted)]
     mass = plots.column(stack.bins, "median_log_mass")
     for shift, style, found in (-0.03, _REACH, reach), (0, _R0, r0), (0.03, _SPLASHBACK, dips):

@@ -30,6 +30,8 @@ def choose_clusters(run: MembersResult, where: str | None) -> tuple[Columns, tup
     shift = np.nan_to_num(np.median(run.masses.quantiles, axis=1) - table["log_m200c"].data)[keep]
     clusters["log_m200m"] = clusters["log_m200m"] + shift
     clusters["r200m"] = clusters["r200m"] * 10 ** (shift / 3)
+    if "distance" in table.colnames:
+        clusters["distance"] = np.asarray(table["distance"])[keep]
     width = np.asarray(table["log_m200c_p84"]) - np.asarray(table["log_m200c_p16"])
     return clusters | {"log_m200m_error": width[keep] / 2, "row": np.flatnonzero(keep)}, cuts
 
@@ -54,6 +56,7 @@ def gather(run: MembersResult, clusters: Columns) -> Columns:
         "galaxy": row if run.input_rows is None else run.input_rows[row],
         "cluster": cluster,
         "z": z,
+        "log_mass": clusters["log_m200m"][cluster],
         "radius": pairs["outskirts_radius"][chosen] / clusters["r200m"][cluster],
         "velocity": velocity,
         "speed": np.abs(velocity) / scale,

@@ -22,7 +22,7 @@ from outskirts.report.page import (
     with_error,
 )
 from outskirts.stack import figures
-from outskirts.stack.counts import WINDOW
+from outskirts.stack.counts import FOUND, WINDOW
 from outskirts.stack.profiles import FASTEST
 from outskirts.stack.steps import INNER, OUTER
 from outskirts.stack.transition import Transition
@@ -72,8 +72,10 @@ def _answer(stack: "StackResult") -> list[str | Grid | Caution]:
     if density.radius > 0:
         dip = (
             f"the density of galaxies falls most steeply at "
-            f"{with_error(density.radius, density.radius_error)} R200m (splashback)"
+            f"{with_error(density.radius, density.radius_error)} R200m (splashback"
         )
+        some = f", from the {density.n_clusters:,} clusters that are fit to count"
+        dip += f"{some * (density.n_clusters < len(stack.clusters))})"
     answer: list[str | Grid | Caution] = [
         f"{reach}, and {dip}." if features else f"{dip[0].upper()}{dip[1:]}."
     ]
@@ -138,7 +140,8 @@ def _why(rows: _Rows, transitions: bool) -> list[list[str]]:
 
 def _radii(stack: "StackResult") -> list[Block]:
     blocks: list[Block] = []
-    everything = [(stack.whole.transition, stack.whole.density), *_by_mass(stack)]
+    everything: list[tuple[MassBin | Transition, DensityFit]] = [*_by_mass(stack)]
+    everything.append((stack.whole.transition, stack.whole.density))
     if any(found.r_reach > 0 or found.r0 > 0 or fit.radius > 0 for found, fit in everything):
         caption = (
             "Points are bins of cluster mass and bands are all the clusters, with 68% errors. "
@@ -221,11 +224,21 @@ def _density(stack: "StackResult") -> list[Block]:
         f"Counts in rings on the sky, within {WINDOW:g} times the circular velocity. "
         f"{splashback_plots.CAPTION}"
     )
-    return [
+    blocks: list[Block] = [
         Chart(name, partial(splashback_plots.density_figure, fits, True), caption)
         for name, fits in charts.items()
         if any((fit.excess > 0).any() for fit in fits.values())
     ]
+    origin = (
+        "The radii are not corrected for how your clusters were found. If that was from these "
+        f"same galaxies, expect them to be about {1 - FOUND:.0%} too small."
+    )
+    if stack.provenance.settings.get("found"):
+        origin = (
+            f"Clusters found from the same galaxies give a radius {1 - FOUND:.0%} too small in "
+            "simulations. The radii are corrected for that, so they lie outside the curves' dips."
+        )
+    return [*blocks, origin] if blocks else []
 
 
 def _velocities(stack: "StackResult") -> list[Block]:

@@ -31,6 +31,7 @@ from outskirts.stack.result import Part, StackResult, Trend
 from outskirts.stack.transition import Transition, find_transitions
 
 _CENTRAL = 0.01  # R200m
+_UNITS = {"ra": "deg", "dec": "deg", "r200m": "Mpc", "distance": "Mpc"}
 _EMPTY = "no cluster has such a mass"
 
 
@@ -130,6 +131,7 @@ def stack_clusters(
     clusters["n_galaxies"] = np.bincount(cluster, minlength=len(log_mass))
     chosen = {
         "features": list(values),
+        "found": run.run.found,
         "where": where,
         "clusters_where": clusters_where,
         "without_groups": without_groups,
@@ -141,7 +143,7 @@ def stack_clusters(
         provenance(chosen, seed, (run.provenance, request.features, request.held)),
         source=run.run.source,
         mock=run.mock,
-        clusters=Table(clusters, units={"ra": "deg", "dec": "deg", "r200m": "Mpc"}),
+        clusters=Table(clusters, units={k: unit for k, unit in _UNITS.items() if k in clusters}),
         cuts=(*cuts, *galaxy_cuts, *ring_cuts),
         whole=Part(len(cluster), whole, density),
         bins=bins,
@@ -188,7 +190,8 @@ def _sample(
     place = pairs["z"], pairs["velocity"], background[usable]
     terms = controls(*place, *take(request.held, pairs["row"]).values())
     places = Places(pairs["classes"], pairs["shells"], pairs["times"])
-    about = places, pairs["cluster"], pairs["galaxy"], pairs["company"], terms, pairs["weight"]
+    known = (pairs[name] for name in ("cluster", "log_mass", "galaxy", "company"))
+    about = places, *known, terms, pairs["weight"]
     companies = {
         name: by_company(values[pairs["row"]], *about, seed)
         for name, values in request.features.items()
@@ -232,7 +235,7 @@ def _counts(
     elif request.by_place:
         why = "the galaxies are chosen by position or redshift, which cuts through the rings"
     elif not (why := survey.why_uneven):
-        rings = Rings.count(survey, clusters, run.run.cosmology)
+        rings = Rings.count(survey, clusters, run.run.cosmology, run.run.found)
         each = {
             name: rings.fits(request.chosen & marked, groups[:1], seed)[0]
             for name, marked in subsamples.items()

@@ -135,6 +135,7 @@ def fit_populations(
     *,
     controls: np.ndarray | None = None,
     galaxy: np.ndarray | None = None,
+    log_mass: np.ndarray | None = None,
     weight: np.ndarray | None = None,
     stellar_mass: np.ndarray | None = None,
     mass_edges: Sequence[float] = (),
@@ -147,7 +148,7 @@ def fit_populations(
 
     A ``galaxy`` under several clusters counts once, where it is least likely to be background.
     Its other pairs, and those with no value, keep their probabilities. ``mass_edges`` are in the
-    terms of ``stellar_mass``, be that a mass or its logarithm.
+    terms of ``stellar_mass``, be that a mass or its logarithm. ``log_mass`` is the cluster's.
     """
     cleaned = without_placeholders(np.asarray(values, float))
     probabilities = places.classes
@@ -167,6 +168,8 @@ def fit_populations(
     def among(keep: np.ndarray | slice) -> tuple[Subsample, Bootstrap, Regression | None]:
         these = rows[keep]
         sample = Bootstrap.of(terms[these], w[these], cluster[these], seed)
+        if log_mass is not None:
+            sample = sample.with_masses(log_mass[these], probabilities[these])
         found, shares = measure(sample, places[these], cluster[these], cleaned[these], inside[keep])
         return found, sample, shares
 

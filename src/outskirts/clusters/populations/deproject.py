@@ -5,7 +5,7 @@ is linear in them, so regression on the probabilities undoes the projection.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -50,6 +50,17 @@ class Bootstrap:
     def take(self, rows: np.ndarray | slice) -> "Bootstrap":
         """Some of the galaxies, with the same resamplings and the same zero of the controls."""
         return Bootstrap(self.controls[rows], self.weight[rows], self.block[rows], self.draws)
+
+    def with_masses(self, log_mass: np.ndarray, classes: np.ndarray) -> "Bootstrap":
+        """Let the orbiting and the infalling galaxies each vary with their cluster's mass.
+
+        Otherwise, where a poor group's galaxies are surely orbiting and a rich cluster's are not,
+        the difference between the hosts would pass for one between the classes.
+        """
+        members = classes[:, :2]
+        usual = self.total(members * log_mass[:, None]) / np.maximum(self.total(members), 1e-9)
+        terms = members * (log_mass[:, None] - usual)
+        return replace(self, controls=np.hstack([self.controls, terms], dtype=np.float32))
 
     def total(self, columns: np.ndarray) -> np.ndarray:
         """Each column's weighted sum, with no copy of it in double precision."""

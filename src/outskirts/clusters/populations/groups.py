@@ -31,6 +31,7 @@ def by_company(
     values: np.ndarray,
     places: Places,
     cluster: np.ndarray,
+    log_mass: np.ndarray,
     galaxy: np.ndarray,
     company: np.ndarray,
     controls: np.ndarray,
@@ -50,6 +51,7 @@ def by_company(
         chosen.append(rows[once(galaxy[rows], places.classes[rows, BACKGROUND])])
     rows = np.concatenate(chosen)
     both = Bootstrap.of(controls[rows], weight[rows], cluster[rows], seed)
+    both = both.with_masses(log_mass[rows], places.classes[rows])
     inside, found = binned(values[rows], 2)[1], {}
     for name, code in COMPANIES.items():
         keep = company[rows] == code

@@ -112,7 +112,7 @@ def populations(
     terms = controls(z, pairs["outskirts_velocity"][near], places.classes[:, BACKGROUND])
     weight = np.ones(len(rows)) if survey.weight is None else survey.weight[rows]
     company = groups.company(pairs, clusters, hosts)[near]
-    found = []
+    log_mass, found = np.asarray(clusters["log_m200c"])[cluster], []
     columns: Columns = {}
     for name, values in request.values.items():
         refined = np.column_stack([pairs[f"p_{name}"] for name in CLASSES])
@@ -123,12 +123,13 @@ def populations(
             values[rows],
             controls=terms,
             galaxy=rows,
+            log_mass=log_mass,
             weight=weight,
             stellar_mass=None if request.stellar_mass is None else request.stellar_mass[rows],
             mass_edges=request.mass_bins,
             seed=seed,
         )
-        about = places, cluster, rows, company, terms, weight, seed
+        about = places, cluster, log_mass, rows, company, terms, weight, seed
         by_company = groups.by_company(without_placeholders(values[rows]), *about)
         found.append(replace(by_class, by_company=by_company))
         columns |= {f"p_{c}_given_{name}": refined[:, k].copy() for k, c in enumerate(CLASSES)}

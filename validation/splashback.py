@@ -1,0 +1,131 @@
+"""Splashback from counts: in an N-body box seen as a survey, with no dip, and in real surveys."""
+
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import outskirts
+from outskirts.boundary.density import shell_counts
+from outskirts.boundary.splashback import EDGES, fit_splashback
+from outskirts.simulations.nbody import read_box
+from outskirts.stack.counts import Rings
+from outskirts.stack.gather import choose_clusters
+from validation import observed
+from validation.checks import Checks, data_parser
+from validation.stack import radii
+
+HEAVY = "log_m200m > 14"
+R = np.geomspace(0.01, 14, 2000)
+NO_DIP = {"NFW": 1 / (R * (R + 0.2) ** 2), "a power law": R**-2.2}
+REAL = {
+    "eco.csv.gz": {"features": "u_r", "stellar_mass": "log_mstar"},
+    "sdss_equator.fits": {"features": "u - r", "magnitude": "r"},
+    "sdss.csv.gz": {},
+}
+
+
+def in_3d(folder: Path) -> float:
+    box = read_box(folder / "z0.00.hdf5")[0]
+    heavy = box.clusters["m200m"] > 1e14
+    fit = fit_splashback(*(x[heavy] for x in shell_counts(box, box.simulation.box_size)))
+    print(f"{heavy.sum()} clusters in 3D: {fit.radius:.2f} ± {fit.radius_error:.2f} R200m")
+    return fit.radius
+
+
+def counted(run: outskirts.MembersResult) -> tuple[Rings, np.ndarray]:
+    """The rings, and the counts and expectations (clusters, 2, rings) of the heavy clusters."""
+    clusters = choose_clusters(run, HEAVY)[0]
+    rings = Rings.count(run.survey, clusters, run.run.cosmology, run.run.found)
+    return rings, np.stack(rings.tally(run.survey.used), axis=1)[rings.usable]
+
+
+def check_views(
+    title: str, views: list[tuple[Rings, np.ndarray]], truth: float, within: float, checks: Checks
+) -> None:
+    """Each view has its own observer. Samples as large as one are then drawn from them all."""
+    rings, pool = views[0][0], np.concatenate([tallies for _, tallies in views])
+    size, rng, full = len(pool) // len(views), np.random.default_rng(0), len(views) > 1
+    each = [rings.fit(*tallies.swapaxes(0, 1), 0) for _, tallies in views]
+    print(f"        each view: {', '.join(f'{f.radius:.2f} ± {f.radius_error:.2f}' for f in each)}")
+    if not full:
+        ratio, error = each[0].radius / truth, each[0].radius_error / truth
+        checks.require(title, f"{ratio:.2f} of 3D", abs(ratio - 1) < within + error)
+        return
+    fits = [rings.fit(*rng.choice(pool, size).swapaxes(0, 1), k) for k in range(100)]
+    ratio, error = np.array([(f.radius, f.radius_error) for f in fits if f.radius > 0]).T / truth
+    together, held = (
+        rings.fit(*pool.swapaxes(0, 1), 0).radius / truth,
+        np.mean(abs(ratio - 1) < error),
+    )
+    figure = (
+        f"{size} clusters give {ratio.mean():.3f} of 3D (all views together {together:.3f}), "
+        f"scatter {ratio.std():.3f}; a radius in {len(ratio)}%"
+    )
+    checks.require(title, figure, abs(ratio.mean() - 1) < within)
+    figure = f"{error.mean():.3f}, which holds {held:.0%}"
+    checks.require(f"{title}, error", figure, 0.58 <= held <= 0.8)
+
+
+def check_nulls(run: outskirts.MembersResult, draws: int, checks: Checks) -> None:
+    """The real clusters' sizes at random places: bare, and with galaxies planted around them."""
+    clusters, survey, rng = choose_clusters(run, HEAVY)[0], run.survey, np.random.default_rng(1)
+    given: dict[str, list[bool]] = {name: [] for name in ("Random centres", *NO_DIP)}
+    for draw in range(draws):
+        clusters["ra"], clusters["dec"] = survey.footprint.sample(len(clusters["z"]), rng)
+        rings = Rings.count(survey, clusters, run.run.cosmology, False)
+        counts, expected = (x[rings.usable] for x in rings.tally(survey.used))
+        given["Random centres"].append(rings.fit(counts, expected, draw).radius > 0)
+        rich = 200 * 4 / 3 * expected[:, 0] / (2 * rings.depth * np.diff(EDGES**2)[0])
+        for name, profile in NO_DIP.items():
+            within = np.cumsum(profile * R**3)
+            within /= np.interp(1, R, within)
+            owner = np.repeat(np.arange(len(rich)), rng.poisson(rich * within[-1]))
+            r = np.interp(rng.uniform(0, within[-1], len(owner)), within, R)
+            projected = r * np.sqrt(1 - rng.random(len(r)) ** 2)
+            planted = np.histogram2d(owner, projected, [np.arange(len(rich) + 1), EDGES])[0]
+            given[name].append(rings.fit(counts + planted, expected, draw).radius > 0)
+    for name, found in given.items():
+        quiet = 1 - np.mean(found)
+        checks.require(f"No dip: {name}", f"no radius in {quiet:.0%}", quiet >= 0.95 - 1e-9)
+
+
+def show_real(file: Path, options: dict, checks: Checks) -> None:
+    run = outskirts.find_clusters(file, jobs=1)
+    for where in None, HEAVY:
+        result = outskirts.stack_clusters(run, clusters_where=where, **options)
+        found, counted = result.summary(), result.cuts[-1].remaining
+        print(f"{file.name}, {where or 'all'}: {found['n_clusters']} clusters, {counted} counted")
+        print(f"        {radii(found)}; {found['reason']}; {found['r_splashback_reason']}")
+        for row in found["bins"] if where is None else ():
+            print(f"        from {row['log_mass_low']}, {row['n_clusters']} clusters: {radii(row)}")
+        for name, feature in found["features"].items():
+            groups = feature["preprocessing"]
+            print(f"        {name}, in groups less alone: {groups['excess']} ± {groups['error']}")
+    radius = found["r_splashback"]
+    checks.require(f"{file.name}, splashback", str(radius), radius is None or 0.7 < radius < 1.7)
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument("--box", default="nbody-full")
+    parser.add_argument("--full", action="store_true", help="take the draws that the manual quotes")
+    options, checks = parser.parse_args(), Checks()
+    with threadpool_limits(1):
+        truth, listed, found = in_3d(options.data / options.box), [], []
+        for seed in range(8 if options.full else 1):
+            seen = observed.survey(options.data, options.box, min_cluster_mass=1e14, seed=seed)
+            run = observed.members(seen)
+            listed.append(counted(run))
+            again = outskirts.find_clusters(run.survey, cosmology=run.run.cosmology, jobs=1)
+            found.append(counted(again))
+        check_views("True centres", listed, truth, 0.1, checks)
+        check_views("The finder's centres", found, truth, 0.15, checks)
+        check_nulls(run, 100 if options.full else 20, checks)
+        for name in list(REAL)[: None if options.full else 1]:
+            show_real(options.data / "surveys" / name, REAL[name], checks)
+    checks.finish()
+
+
+if __name__ == "__main__":
+    main()
