@@ -34,7 +34,8 @@ def test_later_pieces_are_written_alike(tmp_path, monkeypatch):
     table = Table(columns | {f"{k}?": MaskedColumn(c, mask=mask) for k, c in columns.items()})
     table["f8"].format = ".1f"
     table.write(tmp_path / "theirs.ecsv")
-    monkeypatch.setattr(write, "_PIECE", {"ecsv": 40})
+    monkeypatch.setattr(write, "_SHORT", 0)
+    monkeypatch.setattr(write, "_TEXT_CELLS", 40)
     write_table(table, tmp_path / "ours.ecsv")
     assert (tmp_path / "ours.ecsv").read_bytes() == (tmp_path / "theirs.ecsv").read_bytes()
     assert table["f8"].format == ".1f"
@@ -48,7 +49,8 @@ def test_a_line_inside_a_cell_is_no_comment(tmp_path):
 
 
 def test_no_row_passes_for_a_comment(tmp_path, monkeypatch):
-    monkeypatch.setattr(write, "_PIECE", {"ecsv": 2})
+    monkeypatch.setattr(write, "_SHORT", 0)
+    monkeypatch.setattr(write, "_TEXT_CELLS", 2)
     table = Table({"#id": ["#1", "# 2", "a#"], "z": [0.1, 0.2, 0.3]})
     write_table(table, tmp_path / "names.ecsv")
     for found in (Table.read(tmp_path / "names.ecsv"), read_table(tmp_path / "names.ecsv")):

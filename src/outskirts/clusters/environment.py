@@ -55,24 +55,28 @@ class Environment:
     def named(self, places: np.ndarray) -> np.ndarray:
         return np.append(self.names, "")[places]
 
-    def table(self, survey: Survey) -> Table:
-        count, unused = len(survey.table), ~survey.used
-        added = {
-            "input_row": np.arange(count),
-            "outskirts_flags": flags.as_text(survey.unused, count),
-        }
+    def table(self, survey: Survey, which: slice = slice(None)) -> Table:
+        """A row for each of these rows of the survey."""
+        start, stop, _ = which.indices(len(survey.table))
+        count, held = stop - start, slice(*self.rows.searchsorted([start, stop]))
+        part = replace(self, rows=self.rows[held] - start, columns=take(self.columns, held))
+        raised = flags.as_text(take(survey.unused, which), count)
+        added, unused = (
+            {"input_row": np.arange(start, stop), "outskirts_flags": raised},
+            raised != "",
+        )
         for name in ("p_host", "p_infalling", "p_backsplash"):
-            added[name] = self._spread(name, count, 0)
+            added[name] = part._spread(name, count, 0)
             added[name][unused] = np.nan
-        host = self._spread("host", count, -1)
+        host = part._spread("host", count, -1)
         added |= {
             "host": self.named(host),
             "host_log_m200c": np.append(self.log_m200c, np.nan).astype(np.float32)[host],
-            "is_central": self._spread("is_central", count, False),
-            "infalling_to": self.named(self._spread("infalling_to", count, -1)),
-            "r3d": self._spread("r3d", count, np.nan),
+            "is_central": part._spread("is_central", count, False),
+            "infalling_to": self.named(part._spread("infalling_to", count, -1)),
+            "r3d": part._spread("r3d", count, np.nan),
         }
-        return joined(survey.table.copy(copy_data=False), added, _HEADINGS)
+        return joined(survey.table[which], added, _HEADINGS)
 
     def _spread(self, name: str, count: int, elsewhere: float) -> np.ndarray:
         values = np.full(count, elsewhere, self.columns[name].dtype)

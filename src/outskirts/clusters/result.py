@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ from outskirts.field_network.fit import APERTURE, Neighbour
 from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.placement import place_fields
 from outskirts.io import store
+from outskirts.io.tables.pieces import Pieces
 from outskirts.report.page import Page
 from outskirts.report.result import Result, Tables
 from outskirts.survey.survey import Survey
@@ -117,13 +118,16 @@ class MembersResult(Result):
         return self.run.mock
 
     def tables(self) -> Tables:
+        whole = self.run.single or "galaxies" in vars(self)
         tables: dict[str, Any] = {
-            "galaxies": self._galaxies,
+            "galaxies": self._galaxies if whole else Pieces(len(self.pairs["row"]), self.rows),
             "clusters": self.clusters,
             **self.findings,
         }
         if self.hosts and self.survey:
-            tables["environment"] = lambda: self.environment
+            tables["environment"] = Pieces(
+                len(self.survey.table), partial(self.hosts.table, self.survey)
+            )
         tables |= self.of_survey
         if len(neighbours := tables.get("neighbours", ())):
             tables["with_neighbours"] = with_neighbours(self.clusters, neighbours)

@@ -18,6 +18,7 @@ from outskirts.core.progress import track
 from outskirts.io import folder, store
 from outskirts.io.atomic import atomic
 from outskirts.io.folder import PathLike
+from outskirts.io.tables.pieces import Pieces
 from outskirts.io.tables.write import TableFormat, check_table_format, write_table
 from outskirts.report import ahead, style
 from outskirts.report.page import Page, render, render_answer
@@ -46,7 +47,7 @@ def provenance(settings: object, seed: int | None, data: object) -> Provenance:
 
 
 class Tables(Mapping[str, Table]):
-    """Tables by name. One given as a function is made each time it is asked for, and not kept."""
+    """Tables by name. One given as a function or `Pieces` is made when asked for, and not kept."""
 
     def __init__(self, tables: Mapping[str, Table | Callable[[], Table]]) -> None:
         self._tables = tables
@@ -54,6 +55,11 @@ class Tables(Mapping[str, Table]):
     def __getitem__(self, name: str) -> Table:
         table = self._tables[name]
         return table() if callable(table) else table
+
+    def pieces(self, name: str) -> Pieces:
+        """The table for a writer: in pieces, if it was given so."""
+        table = self._tables[name]
+        return table if isinstance(table, Pieces) else Pieces.of(self[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self._tables
@@ -173,7 +179,8 @@ class Result(ABC):
                 writer(path)
 
         def table(tables: Mapping[str, Table], name: str, path: Path) -> None:
-            write_table(self._stamped(tables[name]), path)
+            rows = tables.pieces(name) if isinstance(tables, Tables) else Pieces.of(tables[name])
+            write_table(Pieces(rows.count, lambda some: self._stamped(rows.make(some))), path)
 
         def figure(name: str) -> dict[str, bytes]:
             return style.export(style.draw(charts[name], self.mock))

@@ -45,7 +45,12 @@ _USERS_AXES: ContextVar[np.ndarray | None] = ContextVar("axes", default=None)
 
 
 def panels(
-    rows: int = 1, columns: int = 1, *, height: float | None = None, **sharing: Any
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    height: float | None = None,
+    width: float | None = None,
+    **sharing: Any,
 ) -> tuple[Figure, np.ndarray]:
     """A figure and its axes as a flat array. ``height`` is that of one row, in inches.
 
@@ -59,7 +64,7 @@ def panels(
         )
         _share(given.reshape(rows, columns), sharing)
         return given[0].figure, given
-    width = 4.8 if columns == 1 else 7.2
+    width = width or (4.8 if columns == 1 else 7.2)
     height = height or (3.4 if columns == 1 else min(3.0, 0.4 + 6 / columns))
     figure = Figure(figsize=(width, rows * height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing).ravel()

@@ -30,6 +30,7 @@ _CLUSTERS = {
     "name": ("Name", None),
     "z": ("z", 4),
     "log_m200c": ("log M200c (M☉)", 2),
+    "flags": ("Flags", None),
     "n_within_r200c": ("Members in R200c", 0),
     "sigma": ("σ (km/s)", 0),
     "r200c": ("R200c (Mpc)", 2),
@@ -40,7 +41,6 @@ _CLUSTERS = {
     "ds_p": ("Substructure p-value", 3),
     "ra": ("RA (deg)", 4),
     "dec": ("Dec (deg)", 4),
-    "flags": ("Flags", None),
     "duplicate_of": ("Duplicate of", None),
 }
 _ERRORS = ("_error", "_p16", "_p84")
@@ -178,11 +178,21 @@ def _encoded(column: Column, titles: dict[str, Any] | None) -> dict[str, Any]:
     if np.ma.is_masked(column):
         found["masked"] = _packed(np.ma.getmaskarray(column).astype("u1"))
     if titles is None:
-        real = without_placeholders(np.ma.filled(np.ma.asarray(column, float), np.nan))
-        if len(real := real[np.isfinite(real)]):
-            found["real"] = [real.min(), real.max()]
+        found["real"] = _real_range(np.ma.compressed(column))
     size = min(max(values.itemsize, 4), 8) if kind == "f" else values.itemsize
     return found | {"values": _packed(values.astype(f"<{kind}{size}"))}
+
+
+def _real_range(values: np.ndarray) -> list[float] | None:
+    """The least and greatest measurement, if there are codes such as -99 beyond them."""
+    values = values[np.isfinite(values)].astype(float)
+    if not len(values):
+        return None
+    some = np.r_[values.min(), values.max(), values[:: len(values) // 5000 + 1]]
+    if np.isfinite(without_placeholders(some)[:2]).all():
+        return None
+    real = values[np.isfinite(without_placeholders(values))]
+    return [real.min(), real.max()] if len(real) else [1, 0]
 
 
 def _packed(values: np.ndarray) -> dict[str, str]:

@@ -93,8 +93,7 @@ def _map(survey: Survey, clusters: Table) -> Figure:
     widest = np.argmax(np.diff(ordered, append=ordered[0] + 360))  # the seam goes in this gap
     middle = (ordered[widest] + 180 + 1e-6) % 360
     x, y = sky.unwrapped(survey.ra[rows], middle), survey.dec[rows]
-    figure, (on_sky, in_depth) = panels(2, 1, height=3.2, sharex=True)
-    figure.set_figwidth(figure.get_figwidth() if figure.axes[:2] != [on_sky, in_depth] else 7.2)
+    figure, (on_sky, in_depth) = panels(2, 1, height=3.2, width=7.2, sharex=True)
     dots = {"ls": "", "marker": ".", "mew": 0, "color": "0.7", "rasterized": True}
     size = float(np.clip(250 / np.sqrt(len(rows)), 1, 4))
     at, mass = sky.unwrapped(clusters["ra"], middle), np.asarray(clusters["log_m200c"])

@@ -67,6 +67,7 @@ function describe(i) {
   $("facts").replaceChildren(...listed.filter((c) => c !== names && c !== flags && c.exact(i)).map(fact));
   $("flags").replaceChildren(...flags.exact(i).split(",").filter(Boolean).map(meaning));
   $("absent").hidden = Boolean(held[i]);
+  $("panels").style.visibility = held[i] ? "" : "hidden";
 }
 
 function listClusters(filterChanged) {
@@ -86,7 +87,7 @@ function listClusters(filterChanged) {
     box.scrollTop = row.offsetTop - box.clientHeight / 2;
   }
   $("found").textContent = `${n < held.length ? `${count(n)} of ` : ""}${count(held.length)} clusters. `
-    + (n > clusterList.limit ? `The first ${clusterList.limit} are listed; search or sort for others.` : "Click one, here or on the map.");
+    + (n > clusterList.limit ? `The first ${clusterList.limit} are listed; search or sort for others.` : "Click one to open it.");
   return filterChanged ? drawMap(shown.places, shown.cluster) : moveRing(shown.cluster);
 }
 
@@ -144,7 +145,7 @@ drawing.then(() => {
       { selected: picked, click: picked, deselect: () => select(null) });
   }
   if ($("map").on) {
-    listen("map", (k, event) => tip([...listed.slice(0, 4), flags], shown.places[k], event),
+    listen("map", (k, event) => tip([...listed.slice(0, 6)], shown.places[k], event),
       { click: ([k]) => open(shown.places[k]) });
   }
 });

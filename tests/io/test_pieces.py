@@ -1,0 +1,53 @@
+"""A table written in pieces reads back as the one that Astropy writes whole."""
+
+import numpy as np
+import pytest
+from astropy.table import MaskedColumn, Table
+
+from outskirts.io.tables import pieces, write
+from outskirts.io.tables.pieces import Pieces
+
+ROWS = np.arange(30)
+LATE = ROWS == 27
+
+
+def made(which, extra):
+    rows = ROWS[which]
+    table = Table({code[-2:]: rows.astype(code) for code in ("u1", "i1", ">i2", "u2", "u8", "f4")})
+    table["large"] = np.uint64(2**63) + rows.astype("u8")
+    table["even"] = rows % 2 == 0
+    table["flags"] = np.array(["x" * (1 + row // 10) for row in rows], str)
+    table["name"] = MaskedColumn(np.char.add("g", rows.astype("U2")), mask=LATE[which])
+    table["id"] = MaskedColumn(rows + 999_990, mask=LATE[which], description="An ID")
+    table["v"] = MaskedColumn(rows / 3, mask=LATE[which], unit="km/s")
+    table.update({name: values[which] for name, values in extra.items()})
+    table.meta["mock"] = True
+    return table
+
+
+@pytest.mark.parametrize("ending", ["fits", "ecsv"])
+@pytest.mark.parametrize(
+    "extra",
+    [{}, {"bands": np.outer(ROWS, [1.0, 2])}, {"seen": MaskedColumn(ROWS > 9, mask=LATE)}],
+    ids=["plain", "vectors", "a late mask of its own"],
+)
+def test_pieces_give_the_same_table(tmp_path, monkeypatch, ending, extra):
+    write.write_table(made(slice(None), extra), tmp_path / f"whole.{ending}")
+    monkeypatch.setattr(write, "_SHORT", 0)
+    monkeypatch.setattr(pieces, "CELLS", 100)
+    sizes = []
+
+    def make(which):
+        sizes.append(len(ROWS[which]))
+        return made(which, extra)
+
+    write.write_table(Pieces(len(ROWS), make), tmp_path / f"pieces.{ending}")
+    whole, joined = (Table.read(tmp_path / f"{name}.{ending}") for name in ("whole", "pieces"))
+    assert joined.dtype == whole.dtype
+    assert [c.tolist() for c in joined.itercols()] == [c.tolist() for c in whole.itercols()]
+    assert (joined["v"].unit, joined["id"].description, joined.meta) == (
+        "km/s",
+        "An ID",
+        whole.meta,
+    )
+    assert (max(sizes) == len(ROWS)) == (ending == "fits" and "seen" in extra)
