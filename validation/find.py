@@ -1,0 +1,201 @@
+"""The finder on mock surveys with known haloes, on random points, and on SDSS.
+
+Run as ``python -m validation.find DATA [--full]``. Every run has the default settings.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from astropy.table import Table
+
+from outskirts import Cosmology, MembersResult, Survey, find_clusters, find_members
+from outskirts.core.cosmology import LIGHT
+from outskirts.core.rows import rows_of
+from outskirts.core.sphere import angles, directions
+from outskirts.survey.sky import distance, rest_velocity
+from validation import observed
+from validation.checks import Checks, data_parser
+
+ECO_DEPTHS = {"M_r < -19": -19.0, "full depth": 0.0}
+NAMED = {"Coma": (194.9531, 27.9807, 0.0234, 2.0), "A1367": (176.1231, 19.8391, 0.0217, 1.5)}
+
+
+def matches(halo: np.ndarray, group: np.ndarray, count: int) -> np.ndarray:
+    """For each of ``count`` haloes, the group with which it shares over half of each's galaxies.
+
+    The arguments give each galaxy's true halo and its group, from 0. None is always -1.
+    """
+    both = (halo >= 0) & (group >= 0)
+    (ours, theirs), shared = np.unique([halo[both], group[both]], axis=1, return_counts=True)
+    sizes = np.bincount(halo[halo >= 0])[ours], np.bincount(group[group >= 0])[theirs]
+    mutual, match = 2 * shared > np.maximum(*sizes), np.full(count, -1)
+    match[ours[mutual]] = theirs[mutual]
+    return match
+
+
+def hosts(run: MembersResult) -> np.ndarray:
+    """Each galaxy's host, as a row of the run's clusters."""
+    return rows_of(np.asarray(run.environment["host"]), np.asarray(run.clusters["name"]))
+
+
+@dataclass(frozen=True)
+class EcoMock:
+    """``halo`` is each galaxy's row in ``log_m200m``: the whole haloes above 10^13.5 Msun/h."""
+
+    galaxies: pd.DataFrame
+    halo: np.ndarray
+    log_m200m: np.ndarray
+
+    def errors(self, group: np.ndarray, log_masses: np.ndarray) -> np.ndarray:
+        """In log mass, for those of the haloes that these groups match."""
+        match = matches(self.halo, group, len(self.log_m200m))
+        return log_masses[match[match >= 0]] - self.log_m200m[match >= 0]
+
+    def our_errors(self) -> np.ndarray:
+        run = find_clusters(self.galaxies, jobs=1)
+        return self.errors(hosts(run), np.asarray(run.clusters["log_m200m"]))
+
+
+def eco_mocks(data: Path, count: int) -> Iterator[tuple[str, list[EcoMock]]]:
+    """This many of the 32 mocks, at each depth."""
+    galaxies, haloes = (
+        pd.read_csv(data / "eco-mocks" / f"{n}.csv.gz") for n in ("galaxies", "haloes")
+    )
+    haloes = haloes[(haloes.log_m200m > 13.5) & (haloes.n_in_survey > 0.95 * haloes.n_in_box)]
+    for depth, faintest in ECO_DEPTHS.items():
+        mocks = []
+        for number in np.arange(count) * 32 // count:
+            seen = galaxies[(galaxies.survey == number) & (galaxies.M_r < faintest)]
+            whole = haloes[haloes.survey == number]
+            halo = rows_of(seen.halo.to_numpy(), whole.halo.to_numpy())
+            mass = whole.log_m200m.to_numpy() - np.log10(Cosmology().h)
+            mocks.append(EcoMock(seen[["ra", "dec", "cz", "M_r"]], halo, mass))
+        yield depth, mocks
+
+
+def eco(checks: Checks, data: Path, count: int) -> None:
+    for depth, mocks in eco_mocks(data, count):
+        errors = np.concatenate([mock.our_errors() for mock in mocks])
+        total = sum(len(mock.log_m200m) for mock in mocks)
+        share, median, scatter = len(errors) / total, np.median(errors), errors.std()
+        figure = f"{share:.1%} of {total} matched; masses {median:+.3f} ± {scatter:.3f} dex"
+        met = share > 0.87 and abs(median) < 0.1 and scatter < 0.16
+        checks.require(f"ECO mocks, {depth}", figure, met)
+
+
+def box(checks: Checks, data: Path, name: str, limit: float | None, seed: int = 0) -> None:
+    """A box as a survey: its whole haloes above 1e14 Msun."""
+    seen = observed.survey(data, name, magnitude_limit=limit, seed=seed)
+    run = find_clusters(seen.galaxies, cosmology=seen.simulation.cosmology, jobs=1)
+    true, label = seen.true_clusters, f"{name} (mock), {'flux' if limit else 'volume'}-limited"
+    halo = rows_of(np.asarray(seen.true_galaxies["host"]), np.asarray(true["name"]))
+    match, heavy = matches(halo, hosts(run), len(true)), np.asarray(true["log_m200c"]) > 14
+    wanted = heavy & np.asarray(true["whole"])
+    share, ours = np.mean(match[wanted] >= 0), run.clusters[match[wanted & (match >= 0)]]
+    checks.require(f"{label}: found", f"{share:.1%} of {wanted.sum()}", share >= 0.93)
+    truth, fitted = np.asarray(true["log_m200c"])[wanted & (match >= 0)], ours["log_m200c"]
+    scatter, slope = np.std(fitted - truth), np.polyfit(truth, fitted, 1)[0]
+    figure = f"{np.median(fitted - truth):+.3f} ± {scatter:.3f} dex, slope {slope:.2f}"
+    checks.require(
+        f"{label}: masses", figure, scatter <= (0.15 if limit else 0.11) and slope >= 0.85
+    )
+    held = np.mean((ours["log_m200c_p16"] < truth) & (truth < ours["log_m200c_p84"]))
+    checks.require(f"{label}: intervals hold", f"{held:.0%}", 0.58 <= held <= 0.78)
+    count = np.sum(run.clusters["log_m200c"] > 14)
+    figure = f"{count} for {heavy.sum()}"
+    checks.require(f"{label}: above 1e14 Msun", figure, abs(count / heavy.sum() - 1) <= 0.2)
+
+
+def chance(checks: Checks, survey: Survey, run: MembersResult) -> None:
+    """Random points with a survey's footprint and redshifts, and with its walls smoothed away."""
+    rng, z = np.random.default_rng(0), np.linspace(*survey.z_range, 2000)
+    lengths = np.array([distance(one, Cosmology()) * (1 + one) for one in z])
+    counts = (
+        np.cumsum(survey.density(z) * np.gradient(lengths**3)) / 3 * survey.footprint.solid_angle
+    )
+    ra, dec = survey.footprint.sample(int(counts[-1]), rng)
+    points = {"ra": ra, "dec": dec, "z": np.interp(rng.uniform(0, counts[-1], len(ra)), counts, z)}
+    real, false = (
+        np.sum(one.clusters["log_m200c"] > np.log10(3e13))
+        for one in (run, find_clusters(points, jobs=1))
+    )
+    figure = f"{false} above 3e13 Msun, against {real}: {false / real:.2%}"
+    checks.require(f"Random points like {survey.source}", figure, false <= 0.01 * real)
+
+
+def inside(clusters: Table, ra: float, dec: float, z: float, radius: float, speed: float) -> Table:
+    """The clusters within this many Mpc and km/s of a place, heaviest first."""
+    apart = angles(
+        directions(np.asarray(clusters["ra"]), np.asarray(clusters["dec"])), directions(ra, dec)
+    )
+    slow = np.abs(rest_velocity(np.asarray(clusters["z"]), z)) < speed
+    return clusters[slow & (apart * distance(z, Cosmology()) < radius)]
+
+
+def x_rays(checks: Checks, folder: Path, survey: Survey, run: MembersResult) -> None:
+    """A cluster is found by a group within its X-ray R200c and 1000 km/s, and split by a second.
+
+    That may be 2000 km/s away. Those within 1000 km/s of a limit, or 20% uncovered, are left out.
+    """
+    listed, known = (pd.read_csv(folder / f) for f in ("sdss_clusters.csv", "reference_masses.csv"))
+    listed = listed.merge(known[["name", "xray"]]).dropna()
+    radius = Cosmology().radius(10 ** listed.xray.to_numpy(), listed.z.to_numpy(), "200c")
+    angle = radius / [distance(z, Cosmology()) for z in listed.z]
+    clear = LIGHT * np.abs(listed.z.to_numpy()[:, None] - survey.z_limits).min(axis=1) > 1000
+    clear &= survey.footprint.coverage(listed.ra, listed.dec, angle) > 0.8
+    places = np.c_[listed.ra, listed.dec, listed.z, radius][clear]
+    near = [inside(run.clusters, *place, 1000) for place in places]
+    found = np.array([len(groups) > 0 for groups in near])
+    split = np.array([len(inside(run.clusters, *place, 2000)) > 1 for place in places]) & found
+    figure = f"{found.sum()} of {len(found)}: {found.mean():.1%}"
+    checks.require("SDSS: X-ray clusters found", figure, found.mean() >= 0.93)
+    checks.require("SDSS: split", f"{split.sum()}: {split.mean():.1%}", split.mean() <= 0.07)
+    ours = np.array([groups["log_m200c"].max() for groups in near if len(groups)])
+    theirs = listed.xray.to_numpy()[clear][found]
+    scatter, correlation = np.std(ours - theirs), np.corrcoef(ours, theirs)[0, 1]
+    figure = f"{np.median(ours - theirs):+.2f} ± {scatter:.3f} dex, correlation {correlation:.2f}"
+    checks.require("SDSS: against X-ray masses", figure, scatter <= 0.25 and correlation >= 0.7)
+    for name, place in NAMED.items():
+        masses = np.round(inside(run.clusters, *place, 2500)["log_m200c"], 2).tolist()
+        checks.require(f"SDSS: {name}", f"log M200c {masses}", len(masses) == 1)
+
+
+def lists(checks: Checks, data: Path, sdss: Survey) -> None:
+    """What `members` makes of pieces of one cluster, of real pairs, and of a neighbour."""
+    shapley = Survey.read(data / "fields" / "Shapley_galaxy_data.csv", columns={"cz": "V"})
+    for name, survey, expected in (("a1367_pieces", sdss, 2), ("shapley_clusters", shapley, 0)):
+        run = find_members(survey, clusters=data / "surveys" / f"{name}.csv", jobs=1)
+        count = sum("duplicate" in flags for flags in run.clusters["flags"])
+        checks.require(f"{name}.csv", f"{count} duplicates", count == expected)
+    field = data / "fields" / "A2063_NSAmastertable.fits"
+    others = find_members(field, ra=230.7578, dec=8.6394, z=0.0347).neighbours
+    masses = np.round(inside(others, 229.1896, 7.0003, 0.0348, 0.3, 500)["log_m200c"], 2).tolist()
+    checks.require("A2052 beside A2063", f"log M200c {masses}", len(masses) == 1)
+
+
+def main() -> None:
+    parser = data_parser(__doc__)
+    parser.add_argument(
+        "--full", action="store_true", help="all the ECO mocks, and a second survey"
+    )
+    options, checks = parser.parse_args(), Checks()
+    data, folder = options.data, options.data / "surveys"
+    eco(checks, data, 32 if options.full else 4)
+    for limit in (None, 17.77):
+        box(checks, data, "nbody-full", limit)
+    sdss = Survey.read(folder / "sdss.csv.gz")
+    run = find_clusters(sdss, jobs=1)
+    x_rays(checks, folder, sdss, run)
+    chance(checks, sdss, run)
+    lists(checks, data, sdss)
+    if options.full:
+        strip = Survey.read(folder / "sdss_equator.fits")
+        chance(checks, strip, find_clusters(strip, jobs=1))
+    checks.finish()
+
+
+if __name__ == "__main__":
+    main()
