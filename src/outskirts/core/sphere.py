@@ -1,5 +1,7 @@
 """Geometry on the sky, by unit vectors, which have no seam at RA = 0 and no poles."""
 
+import math
+
 import numpy as np
 
 
@@ -19,18 +21,21 @@ def offsets(vectors: np.ndarray, ra: float, dec: float) -> np.ndarray:
 
     The projection is azimuthal equidistant, so their length is the true angle from the point.
     """
-    east, north, along = _axes(ra, dec) @ vectors.T
-    across = np.hypot(east, north)
-    return np.stack([east, north]) * np.arctan2(across, along) / np.maximum(across, 1e-300)
+    east, north, along = axes(ra, dec) @ vectors.T
+    across = np.sqrt(east**2 + north**2)
+    return np.array([east, north]) * (np.arctan2(across, along) / np.maximum(across, 1e-300))
 
 
 def displaced(ra: float, dec: float, east: float, north: float) -> tuple[float, float]:
     """The point, in degrees, that has these `offsets` from another."""
     angle = np.hypot(east, north)
     shrink = np.sinc(angle / np.pi)
-    x, y, z = np.array([east * shrink, north * shrink, np.cos(angle)]) @ _axes(ra, dec)
+    x, y, z = np.array([east * shrink, north * shrink, np.cos(angle)]) @ axes(ra, dec)
     return float(np.degrees(np.arctan2(y, x)) % 360), float(np.degrees(np.arcsin(z)))
 
 
-def _axes(ra: float, dec: float) -> np.ndarray:
-    return directions(np.array([ra + 90, ra, ra]), np.array([0, dec + 90, dec]))
+def axes(ra: float, dec: float) -> np.ndarray:
+    """The unit vectors east of a point, north of it and towards it."""
+    ra, dec = math.radians(ra), math.radians(dec)
+    x, y, up, flat = math.cos(ra), math.sin(ra), math.sin(dec), math.cos(dec)
+    return np.array([[-y, x, 0], [-up * x, -up * y, flat], [flat * x, flat * y, up]])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.special import hyp2f1
 
 from outskirts.core.cosmology import LIGHT, Cosmology
-from outskirts.core.sphere import directions, offsets
+from outskirts.core.sphere import axes, directions, offsets
 from outskirts.survey.field import Field
 from outskirts.survey.limits import UNCUT
 
@@ -103,11 +103,11 @@ class SkyIndex:
         found = self._boxed(ra % 360, dec, angle, z_range)
         z = self._z[found]
         found = found[(z >= z_range[0]) & (z <= z_range[1])]
-        apart = self._vectors.take(found, axis=0) - directions(ra, dec)
-        chord = 2 * math.sin(min(angle, math.pi) / 2)
-        found = found[np.einsum("ij,ij->i", apart, apart) <= chord**2]
-        found = found[self._rows[found].argsort()]
+        along = self._vectors.take(found, axis=0) @ axes(ra, dec)[2]
+        found = found[along >= (math.cos(angle) if angle < math.pi else -2)]
         rows = self._rows[found]
+        order = rows.argsort()
+        found, rows = found[order], rows[order]
         east, north = offsets(self._vectors.take(found, axis=0), ra, dec)
         error = np.zeros(len(rows)) if self._z_error is None else self._z_error[rows]
         weight = np.ones(len(rows)) if self._weight is None else self._weight[rows]

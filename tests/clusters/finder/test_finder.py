@@ -77,7 +77,7 @@ def test_each_planted_halo_is_found_once(groups):
         [one] = [g for g in groups if mpc_apart(g, ra, dec) < 1.2 and abs(g.fit.z - z) < 0.007]
         assert mpc_apart(one, ra, dec) < 0.25
         assert one.fit.log_m200c[1] == pytest.approx(log_mass, abs=0.45 if log_mass > 14 else 0.8)
-    assert len(groups) <= len(PLANTED) + 5
+    assert len(groups) == len(PLANTED)
     assert mpc_apart(groups[0], *PLANTED[0][:2]) < 0.25
     assert len({one.target.name for one in groups}) == len(groups)
 
@@ -100,9 +100,9 @@ def test_stellar_masses_pick_the_centrals(galaxies):
     assert all(one.target.dec == galaxies[one.target.central, 1] for one in found)
 
 
-def test_random_points_make_next_to_no_groups():
+def test_random_points_make_no_groups():
     points = background(np.random.default_rng(2), half=20)
-    assert len(candidates(read(points), setup())) < 0.001 * len(points)
+    assert not len(candidates(read(points), setup()))
 
 
 def test_a_survey_with_no_groups_gives_none():
@@ -131,3 +131,22 @@ def test_pieces_of_one_cluster_are_one_object(galaxies):
     in_line = [one[:3] for one in PLANTED[3:5]]
     same, unlisted = around(read(galaxies), *pieces, *in_line, (180, 0, 0.05))
     assert (same.tolist(), unlisted) == ([1, 1, 1, 1, 4, 5, 6], [])
+
+
+def test_the_second_part_of_a_blend_is_found_and_may_be_listed():
+    rng, second = np.random.default_rng(0), (100 + 1.2 * MPC, 0, 0.052)
+    parts = halo(rng, 100, 0, 0.05, 14.9), halo(rng, *second, 14.7)
+    survey = read(np.vstack([*parts, np.add(background(rng), [100, 0, 0, 0])]))
+    [alone] = fit_targets(survey, [Target("first", 100, 0, 0.05)], setup())
+    [part] = look_around(survey, [alone.flagged("second_peak")], setup())[1]
+    assert mpc_apart(part, *second[:2]) < 0.3
+    same, unlisted = around(survey, (100, 0, 0.05), (part.target.ra, part.target.dec, part.fit.z))
+    assert (same.tolist(), unlisted) == ([0, 1], [])
+
+
+def test_a_pointed_field_holds_one_cluster_however_deep():
+    rng = np.random.default_rng(0)
+    deep = np.vstack([halo(rng, 100, 0, 0.05, 14.7) for _ in range(8)])[1:]
+    deep = deep[(deep[:, 3] < 11) & (np.hypot(deep[:, 0] - 100, deep[:, 1]) < 1.5 * MPC)]
+    [one] = find_groups(read(deep), setup())
+    assert one.fit.log_m200c[1] == pytest.approx(14.7, abs=0.3)

@@ -16,7 +16,9 @@ from outskirts.clusters.setup import Setup
 from outskirts.clusters.targets import Target
 from outskirts.survey.survey import Survey
 
-SIGNIFICANT = 5.6  # the strength of a group; 10,000 random points make about 4 that reach it
+# Random points make this many haloes each above this strength, and e times fewer for each step.
+_CHANCE, _STRENGTH, _STEP = 5e-4, 5.6, 0.55
+_FALSE = 0.01  # the share of the groups that chance may have made
 _LIGHTER = 0.3  # a group is fitted if its count implies this share of the least mass wanted
 _RICH = 8.0  # the count from which a fit can stand in for the survey's density
 _WIDER = 1.5  # the most by which a fit enlarges a halo
@@ -54,7 +56,7 @@ def candidates(survey: Survey, setup: Setup) -> np.ndarray:
         fitted = _found(rich, fit_targets(survey, rough, setup))[1]
         better = sizes.from_fits(survey, sizes.as_haloes(fitted, setup.cosmology))[used]
         haloes = link(survey, used, np.where(better > 0, better, size), setup)
-    return haloes[rows.strength(haloes) > SIGNIFICANT]
+    return haloes[_beyond_chance(rows.strength(haloes), len(used))]
 
 
 def fit_haloes(
@@ -79,6 +81,13 @@ def named(fitted: Sequence[Fitted]) -> list[Fitted]:
             one = replace(one, target=replace(one.target, name=f"{name}-{seen[name]}"))
         result.append(one)
     return result
+
+
+def _beyond_chance(strength: np.ndarray, galaxies: int) -> np.ndarray:
+    """As many of the strongest as keep the false share down (Benjamini & Hochberg 1995)."""
+    ranked = np.sort(strength)[::-1]
+    false = galaxies * _CHANCE * np.exp((_STRENGTH - ranked) / _STEP)
+    return strength >= ranked[false <= _FALSE * np.arange(1, len(ranked) + 1)].min(initial=np.inf)
 
 
 def _found(haloes: np.ndarray, fitted: Sequence[Fitted]) -> tuple[np.ndarray, list[Fitted]]:

@@ -11,7 +11,8 @@ import numpy as np
 from outskirts.core.compiled import compiled
 
 # A unit vector; c ln(1 + z); comoving distance; the comoving R200m of a halo of one galaxy; the
-# dispersion per comoving Mpc of R200m; the velocity's variance; and brightness, in dex.
+# dispersion per comoving Mpc of R200m; the velocity's variance; and the odds, from its brightness,
+# that it is a central.
 X, Y, Z, SPEED, DISTANCE, SIZE, RATE, VARIANCE, BRIGHTNESS = range(9)
 # A halo also has a count, the log likelihood that it adds, and its central galaxy's row.
 COUNT, GAIN, CENTRAL = range(9, 12)
@@ -24,7 +25,6 @@ WEAKEST = 2.0  # the gain below which a halo is given up
 _BACKGROUND = 7.0  # the contrast of the galaxies that lie about a typical halo
 _INFALL = 3.0  # and what a halo adds to that, falling to nothing at 2 R200m
 _TAKEN = 30.0  # a galaxy at this contrast starts no halo
-_BRIGHTER = 10.0  # the log odds, for each dex of brightness, that a galaxy is the central
 _ROUNDS = 20
 
 #: The galaxies in order, their keys, and each slice's height of band and first row.
@@ -93,19 +93,21 @@ def _grow(
     galaxies, sums = grid[0], np.empty(COUNT)
     for _ in range(_ROUNDS):
         sums[:] = 0
-        count, gain, best = 0.0, 0.0, -np.inf
+        count, gain, odds, best = 0.0, 0.0, 1.0, -1.0
         for k in range(_near(grid, halo, 1.0, rows, at)):
             i, contrast = rows[k], _contrast(at[k, 0], at[k, 1])
             share = contrast / (contrast + total[i])
             count += share
-            gain -= np.log(1 - share)
-            central = np.log(share * contrast + 1e-30) + _BRIGHTER * galaxies[i, BRIGHTNESS]
+            odds *= 1 + contrast / total[i]
+            if odds > 1e200:  # logs are slow, so few are taken
+                gain, odds = gain + np.log(odds), 1.0
+            central = share * contrast * galaxies[i, BRIGHTNESS]
             if central > best:
                 best, halo[CENTRAL] = central, i
             pull = share / (at[k, 0] + 0.03)  # so that the centre seeks the cusp
             for column in range(COUNT):
                 sums[column] += galaxies[i, column] * (pull if column <= Z else share)
-        halo[GAIN] = gain - halo[COUNT]
+        halo[GAIN] = gain + np.log(odds) - halo[COUNT]
         if count < 1.5:
             halo[COUNT] = 0
             return
@@ -124,7 +126,7 @@ def _grow(
 
 @compiled
 def crowding(grid: Grid) -> np.ndarray:
-    """For each galaxy with two companions or more, how well a small halo there would do."""
+    """For each galaxy with two companions or more, their weighted count in a small halo there."""
     galaxies = grid[0]
     rows, at = np.empty(len(galaxies), np.int64), np.empty((len(galaxies), 2))
     gains, halo = np.zeros(len(galaxies)), np.full(CENTRAL + 1, SEED)
@@ -133,7 +135,7 @@ def crowding(grid: Grid) -> np.ndarray:
             halo[column] = galaxies[i, column]
         count = _near(grid, halo, 1.0, rows, at)
         for k in range(count if count >= 3 else 0):
-            gains[i] += np.log1p(_contrast(min(at[k, 0] + 0.02, 1), at[k, 1]) / _BACKGROUND)
+            gains[i] += (1 - at[k, 0]) ** 2 * (1 - at[k, 1] / SIGMAS**2) ** 2
     return gains
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from outskirts.clusters.finder.haloes import DOUBT, LARGEST, as_rows, whole
+from outskirts.clusters.finder.haloes import DOUBT, LARGEST, as_rows, distances, whole
 from outskirts.clusters.finder.kernels import (
     BRIGHTNESS,
     CENTRAL,
@@ -23,14 +23,15 @@ from outskirts.clusters.finder.kernels import (
 from outskirts.clusters.setup import Setup
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.sphere import directions
-from outskirts.survey.sky import comoving
 from outskirts.survey.survey import Survey
 
 TILE = 200_000  # galaxies, besides those of its border
 REDSHIFTS = (0.003, 3.0)  # any nearer, and a group's own motions hide its distance
 _BORDER, _SIZES = 9.0, 12.0  # comoving Mpc, or the radii of a halo of one galaxy if that is less
+_SWEEPS = 2
 _BAND = 2.0  # comoving Mpc
-_CROWDED = 4.0  # the `crowding` at which a galaxy starts a halo
+_BRIGHTER = 10.0  # the log odds, for each dex of brightness, that a galaxy is a central
+_CROWDED = 1.7  # the `crowding` at which a galaxy starts a halo
 
 
 def linkable(survey: Survey) -> np.ndarray:
@@ -43,9 +44,9 @@ def link(survey: Survey, rows: np.ndarray, size: np.ndarray, setup: Setup) -> np
 
     ``size`` is, at each of these galaxies, the comoving R200m of a halo of one.
     """
-    cosmology, grid = setup.cosmology, np.geomspace(*REDSHIFTS, 300)
+    cosmology = setup.cosmology
     border = np.minimum(_SIZES * np.minimum(size, LARGEST), _BORDER).astype(np.float32)
-    border /= np.interp(survey.z[rows], grid, comoving(grid, cosmology))
+    border /= distances(survey.z[rows], cosmology)
     vectors = directions(survey.ra[rows], survey.dec[rows]).astype(np.float32)
 
     tiles = _tiles(vectors, border, np.arange(len(rows)), np.ones(len(rows), bool))
@@ -66,10 +67,11 @@ def galaxy_rows(
     galaxies[:, CENTRAL] = rows
     if survey.z_error is not None:
         galaxies[:, VARIANCE] = (LIGHT * survey.z_error[rows] / (1 + survey.z[rows])) ** 2
-    if survey.brightness is not None:
-        known = np.isfinite(brightness := survey.brightness[rows])
-        if known.any():
-            galaxies[:, BRIGHTNESS] = np.where(known, brightness, np.median(brightness[known]))
+    galaxies[:, BRIGHTNESS] = 1
+    if survey.brightness is not None and (known := np.isfinite(survey.brightness[rows])).any():
+        brightness = survey.brightness[rows[known]]
+        brighter = np.clip(brightness - np.median(brightness), -20, 20)
+        galaxies[known, BRIGHTNESS] = np.exp(_BRIGHTER * brighter)
     return galaxies
 
 
@@ -101,7 +103,7 @@ def _link_tile(task: tuple[np.ndarray, np.ndarray], _: None) -> np.ndarray:
     haloes[:, COUNT], haloes[:, CENTRAL] = SEED, seeds
     settle(grid, haloes, True, DOUBT)
     haloes = haloes[haloes[:, COUNT] > 0]
-    for _ in range(3):
+    for _ in range(_SWEEPS):
         settle(grid, haloes, False, DOUBT)
         haloes = whole(haloes)
     central = order[haloes[:, CENTRAL].astype(int)]

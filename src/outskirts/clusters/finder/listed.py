@@ -41,9 +41,10 @@ def look_around(
     # An entry names the halo at its place: as given, at its fitted redshift, or its fitted centre.
     given, rough = own.copy(), np.array([one.target.z for one in listed])
     given[rough > 0, SPEED] = LIGHT * np.log1p(rough[rough > 0])
-    places = given, own, _at_centres(own, listed, cosmology)
-    at_given, at_own, at_centre = (_halo_at(haloes, points) for points in places)
-    halo = np.select([at_given >= 0, at_own >= 0], [at_given, at_own], at_centre)
+    at_given, at_own = _halo_at(haloes, np.r_[given, own]).reshape(2, -1)
+    halo = np.where(at_given >= 0, at_given, at_own)
+    if len(lost := np.flatnonzero(halo < 0)):
+        halo[lost] = _halo_at(haloes, _at_centres(own[lost], [listed[i] for i in lost], cosmology))
 
     def blend(k: int) -> Blend:
         return Blend(survey, haloes, k, cosmology)
