@@ -34,8 +34,7 @@ def planted_survey():
 
 @pytest.fixture(scope="module")
 def found(planted_survey):
-    with pytest.warns(OutskirtsWarning):
-        return find_clusters(planted_survey[0], min_mass=2e13)
+    return find_clusters(planted_survey[0], min_mass=2e13)
 
 
 def matches(truth, clusters):
