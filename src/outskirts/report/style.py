@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
@@ -39,6 +40,7 @@ _STYLE: Any = {
     "figure.constrained_layout.use": False,
     "text.usetex": False,
 }
+_MOST_VECTORS = 2000  # points in a panel
 # Matplotlib's settings and its parser of mathematics, like the filters of warnings, are global.
 ONE_AT_A_TIME = threading.RLock()
 _USERS_AXES: ContextVar[np.ndarray | None] = ContextVar("axes", default=None)
@@ -130,6 +132,10 @@ def export(figure: Figure) -> dict[str, bytes]:
     """The figure as ``png`` and ``pdf``."""
     files = {}
     with ONE_AT_A_TIME, matplotlib.rc_context(_STYLE):
+        for axes in figure.axes:  # a PDF of so many points would be slow to write, and to read
+            if sum(np.size(each.get_offsets()) // 2 for each in axes.collections) > _MOST_VECTORS:
+                for each in axes.collections:
+                    each.set_rasterized(isinstance(each, PathCollection) or each.get_rasterized())
         if engine := figure.get_layout_engine():  # once, where savefig would draw twice for it
             figure.set_dpi(_STYLE["savefig.dpi"])
             engine.execute(figure)

@@ -128,7 +128,7 @@ def test_machine_readable_tables_read_back(run, write):
 @given(st.lists(st.integers(-(10**9), 10**9) | st.integers(-99, 99), min_size=1), st.integers(0, 6))
 def test_machine_readable_numbers_are_as_python_prints_them(tmp_path_factory, whole, decimals):
     values, path = np.array(whole) / 10**decimals, tmp_path_factory.mktemp("mrt") / "a.mrt"
-    mrt.write([mrt.Entry("x", np.r_[values, np.nan], "A number", decimals)], "Numbers", path)
+    mrt.write([mrt.Entry("x", np.r_[values, np.nan], "A number", decimals)], "numbers", "", path)
     printed = [f"{value:.{decimals}f}" for value in values] + [""]
     width = max(map(len, printed))
     assert path.read_text().splitlines()[-len(printed) :] == [t.rjust(width) for t in printed]

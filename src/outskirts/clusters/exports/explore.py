@@ -23,6 +23,7 @@ from outskirts.survey.sky import rest_velocity
 MAX_CLUSTERS, MAX_GALAXIES, MAX_BYTES = 50_000, 400_000, 50_000_000
 _FASTEST = 6500.0  # km/s
 _REACH, _BLIND_REACH = 7.0, 0.5  # where no cluster was found: Mpc, or degrees without a redshift
+_JSON = json.JSONEncoder(separators=(",", ":"))
 _SCRIPTS = ("columns.js", "tables.js", "plots.js", "page.js")
 
 # What the page calls our columns, in its order, and the decimals that it shows.
@@ -94,7 +95,7 @@ def write(run: Handoff, path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.writelines(
             template.generate(
-                data=json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"),
+                data=(part.replace("<", r"\u003c") for part in _JSON.iterencode(data)),
                 mock=run.mock,
                 counts={"all": len(run.clusters), "listed": len(listed), "held": len(held)},
                 left_out=left_out,

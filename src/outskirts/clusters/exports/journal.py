@@ -26,8 +26,9 @@ _CHECKS = {"mass_given": 0, "ds_p": 4, "gaussian_p": 4}
 _GALAXIES = {"outskirts_radius": 3, "outskirts_velocity": 0}
 _GALAXIES |= {f"p_{name}": 2 for name in ("orbiting", "infalling", "background", "backsplash")}
 _GALAXIES |= {"r3d": 2, "infall_time": 1}
-_LABELS = {"ra": "RAdeg", "dec": "DEdeg", "name": "Name"}
+_LABELS = {"ra": "RAdeg", "dec": "DEdeg", "name": "Name", "n_within_r200c": "N200c"}
 _EXPLAINED = {
+    "N200c": "Number of members projected inside R200c",
     "RAdeg": "Right ascension in decimal degrees (ICRS)",
     "DEdeg": "Declination in decimal degrees (ICRS)",
     "infall_time": "Median time since first entering R200m; blank if it probably never has",
@@ -76,7 +77,7 @@ def clusters_mrt(run: Handoff, path: Path) -> None:
             digits = _decimals(errors[errors > 0].min()) if (errors > 0).any() else usual
             entries += _entries(clusters, {name: min(max(digits, 0), 8)})
     entries += _entries(clusters, _CHECKS | {"flags": None})
-    mrt.write(entries, f"{run.label}Clusters", path)
+    mrt.write(entries, "clusters", run.label, path)
 
 
 def galaxies_mrt(run: Handoff, path: Path) -> None:
@@ -93,7 +94,7 @@ def galaxies_mrt(run: Handoff, path: Path) -> None:
         known = np.where(error > 0, error, np.nan)[pairs["row"]]
         entries.append(mrt.Entry("e_z", known, "Uncertainty in z", 6))
     entries += _entries(table, _GALAXIES | {"outskirts_class": None, "in_caustic": 0})
-    mrt.write(entries, f"{run.label}Galaxies", path)
+    mrt.write(entries, "galaxies", run.label, path)
 
 
 def _entries(table: Table, decimals: Mapping[str, int | None]) -> list[mrt.Entry]:

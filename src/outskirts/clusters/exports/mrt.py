@@ -23,8 +23,8 @@ class Entry:
     unit: str = "---"
 
 
-def write(entries: Sequence[Entry], title: str, path: Path) -> None:
-    """Write the columns that have any value. The paper's title and authors are left blank."""
+def write(entries: Sequence[Entry], name: str, label: str, path: Path) -> None:
+    """Write the columns that have any value. ``label`` starts the table's title."""
     lines, blocks, start = [], [], 1
     room = max(len(entry.label) for entry in entries)
     for entry in entries:
@@ -42,8 +42,8 @@ def write(entries: Sequence[Entry], title: str, path: Path) -> None:
         blocks.append(block)
         start += width + 1
     rule, columns = "-" * 80, f"   Bytes Format Units     {'Label':{room}} Explanations"
-    header = ["Title:", "Authors:", f"Table: {title}", "=" * 80]
-    header += [f"Byte-by-byte Description of file: {path.name}", rule, columns, rule, *lines, rule]
+    header = ["Title:", "Authors:", f"Table: {label}{name.capitalize()}", "=" * 80]
+    header += [f"Byte-by-byte Description of file: {name}.mrt", rule, columns, rule, *lines, rule]
     with path.open("wb") as file:
         file.write("\n".join([*header, ""]).encode("ascii"))
         for first in range(0, len(blocks[0]), _ROWS):

@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +20,7 @@ from outskirts.io.tables.files import require_pyarrow
 from outskirts.io.tables.pieces import Pieces, Uneven
 
 MAX_PADDED = 10**8  # characters in one column
-_SHORT, _TEXT_CELLS = 2000, 50_000  # rows that are written whole, and cells of ECSV at a time
+_SHORT, _TEXT_CELLS = 100, 400_000  # rows that are written whole, and cells of ECSV at a time
 _BLANK = [(ascii.masked, "")]
 
 TableFormat = Literal["ecsv", "fits", "parquet"]
@@ -90,8 +91,8 @@ def _padded(table: Table, count: int) -> Table:
 
 
 def _small(pieces: Pieces) -> Iterator[Table]:
-    """Astropy's text writers make many copies of what they are given."""
-    for piece in pieces:
+    """Astropy's text writers copy what they are given. The slow one gets one row."""
+    for count, piece in enumerate(pieces):
         if any(
             (c.info.dtype == object and not all(isinstance(value, str) for value in np.asarray(c)))
             or (isinstance(c, MaskedColumn) and c.info.serialize_method["ecsv"] == "data_mask")
@@ -99,7 +100,8 @@ def _small(pieces: Pieces) -> Iterator[Table]:
         ):
             raise Uneven
         rows = max(_TEXT_CELLS // max(len(piece.columns), 1), 1)
-        yield from (piece[start : start + rows] for start in range(0, len(piece), rows))
+        edges = sorted({0, 0 if count else 1, *range(0, len(piece), rows), len(piece)})
+        yield from (piece[start:stop] for start, stop in pairwise(edges))
 
 
 def _write_ecsv(pieces: Iterable[Table], path: Path) -> None:

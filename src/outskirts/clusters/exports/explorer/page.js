@@ -102,7 +102,7 @@ function listGalaxies(fromTable, changed) {
     galaxyList.fill([...new Set([galaxies[0], column, ...galaxies])], chosen);
   }
   $("count").textContent = (selected ? `${count(chosen.length)} of ${count(rows.length)} galaxies selected.` : `${count(rows.length)} galaxies.`)
-    + (chosen.length > galaxyList.limit ? ` The table has the first ${galaxyList.limit}.` : "");
+    + (chosen.length > galaxyList.limit ? ` The table has the first ${galaxyList.limit}; sort or select for others.` : "");
   if (!held[shown.cluster]) $("count").textContent = "";
   $("download").textContent = `Download ${selected ? "the selection" : "them all"} (CSV)`;
   [$("download").disabled, $("clear").disabled] = [!chosen.length, !selected];
