@@ -181,13 +181,21 @@ NAMES = [f"J{i}" for i in range(40)]
         ({"GroupID": NAMES, "IterCenRA": RA, "IterCenDec": DEC, "Zfof": Z, "BCGZ": Z}, ["BCGZ"]),
         ({"MCXC": NAMES, "RAJ2000": RA + 1, "RAdeg": RA, "DEdeg": DEC, "z": Z}, ["RAJ2000"]),
         (PLACE | {"kind": ["a"] * 40, "ACO": NAMES, "z": Z}, ["kind"]),
-        (PLACE | {"name": NAMES, "z": Z, "mass_given": [False] * 40, "zspec": Z + 1}, None),
     ],
 )
 def test_known_lists_of_clusters(table, left):
     assert_same(listed := read_clusters(table))
     assert listed.name.tolist() == NAMES
-    assert left is None or listed.table.colnames == left
+    assert listed.table.colnames == left
+
+
+def test_our_own_table_is_a_list_whatever_it_carries():
+    ours = {"name": NAMES} | PLACE | {"z": Z, "log_m200c": 14 + X / 9, "mass_given": X > 0}
+    carried = {"RA": RA + 1, "zspec": Z + 1, "M200c": [3.0] * 40, "M200m": [9e14] * 40}
+    assert_same(listed := read_clusters(ours | {"flags": [""] * 40} | carried))
+    np.testing.assert_allclose(listed.m200c, np.where(X > 0, 10 ** (14 + X / 9), np.nan))
+    assert np.isnan(listed.m200m).all()
+    assert (listed.table.colnames, listed.notes) == (list(carried), ())
 
 
 def test_a_lists_errors_and_masses():

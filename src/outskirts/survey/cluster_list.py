@@ -26,10 +26,9 @@ ROLES = (
         for error in ("", "_error")
     ),
 )
-# A table with all the columns of one of these is that catalogue: our own, redMaPPer, GAMA's groups
-# or MCXC. The last two give their centres in more than one way.
+# A table with all the columns of one of these is that catalogue: redMaPPer, GAMA's groups or MCXC.
+# The last two give their centres in more than one way.
 _CATALOGUES = (
-    {"name": "name", "ra": "ra", "dec": "dec", "redshift": "z", "": "massgiven"},
     {"redshift": "zlambda"},
     {"name": "groupid", "ra": "itercenra", "dec": "itercendec", "redshift": "zfof"},
     {"name": "mcxc", "ra": "radeg", "dec": "dedeg"},
@@ -41,7 +40,7 @@ _NAMES = ("name", "cluster(name|id)?|object(name)?|mainid|designation", "id|memm
 class ClusterList:
     """Centres in degrees, masses in Msun and their errors in dex; NaN where not given.
 
-    ``table`` has the list's own columns, but for those of its names, centres and redshifts.
+    ``table`` has the list's own columns, but for its names, centres, redshifts and our results.
     """
 
     name: np.ndarray
@@ -69,7 +68,8 @@ def read_clusters(source: TableSource, columns: Mapping[str, str] | None = None)
     notes = list(whole.meta.pop(NOTES, ()))
     try:
         table, chosen = sky.choose(whole, columns or {}, ROLES)
-        chosen = _known_columns(table, chosen) | chosen
+        known = _known_columns(table).items()
+        chosen = {r: n for r, n in known if not (r == "redshift" and "cz" in chosen)} | chosen
         ra, dec, found = positions.read_positions(table, chosen, notes)
         z = z_error = np.full(len(table), np.nan)
         if chosen.get("redshift", chosen.get("cz", _has_redshifts(table))):
@@ -84,20 +84,29 @@ def read_clusters(source: TableSource, columns: Mapping[str, str] | None = None)
     except InputError as error:
         cause = str(error).replace("`columns", "`list_columns")
         raise InputError(f"In the list of clusters: {cause}") from error
-    own = Table([c for c in whole.itercols() if c.name not in found.values()], copy=False)
+    results = [n for n in whole.colnames if n in ("mass_given", "flags") and _is_ours(whole)]
+    start = whole.colnames.index(results[-1]) + 1 if results else 0
+    own = Table([whole[n] for n in whole.colnames[start:] if n not in found.values()], copy=False)
     z = np.where(z > 0, z, np.nan)
     return ClusterList(names, ra, dec, z, z_error, **masses, table=own, notes=tuple(notes))
 
 
-def _known_columns(table: Table, chosen: Mapping[str, str]) -> dict[str, str]:
+def _known_columns(table: Table) -> dict[str, str]:
     """Those of a known catalogue, or a lone z_cl, which in a table of galaxies is not theirs."""
+    if _is_ours(table):  # whatever columns it carries from an earlier list
+        masses = {"log_m200c": "log_m200c" * ("log_m200c" in table.colnames)}
+        masses |= dict.fromkeys(("m200c_error", "m200m", "m500c"), "")
+        return {"name": "name", "ra": "ra", "dec": "dec", "redshift": "z"} | masses
     own = {"redshift": "(z|redshift)(cl|clus|clust|cluster|bcg)"}
     for roles in _CATALOGUES + (() if velocities.redshift_like(table) else (own,)):
         found = {role: sky.named(table, pattern) for role, pattern in roles.items()}
         if all(len(names) == 1 for names in found.values()):
-            skipped = ("", "redshift" if "cz" in chosen else "")
-            return {role: names[0] for role, names in found.items() if role not in skipped}
+            return {role: names[0] for role, names in found.items()}
     return {}
+
+
+def _is_ours(table: Table) -> bool:
+    return {"name", "ra", "dec", "z", "mass_given"} <= set(table.colnames)
 
 
 def _has_redshifts(table: Table) -> bool:
