@@ -152,29 +152,27 @@ def at_each_redshift(checks: Checks, data: Path) -> None:
                 boxes.load(data / boxes.SCORING, z), radius, in_3d=name != "pericentre"
             )
             p = model.predict(pairs.columns | {"z": z})
-            counts, scores = _counts(p, pairs), _score(p, pairs)
+            heavy, scores = pairs.columns["host_mass"] > GROUP_MASS, _score(p, pairs)
+            counts, groups = (_counts(p[rows], pairs.take(rows)) for rows in (heavy, ~heavy))
             aucs = [round(scores.classes[kind].auc, 3) for kind in MEMBER_CLASSES]
             figure = (
-                f"counts {counts.round(3)} of the truth, log loss {scores.log_loss:.4f}, "
+                f"counts {counts.round(3)} of the truth, and in groups {groups.round(3)}, "
+                f"log loss {scores.log_loss:.4f}, "
                 f"calibration error {scores.calibration_error:.3f}, AUCs {aucs}"
             )
             as_stated = abs(scores.log_loss - model.card.scores[f"z = {z:g}"].log_loss) < 0.001
-            met = np.abs(counts - 1).max() < LIMIT and as_stated
+            met = np.abs(counts - 1).max() < LIMIT and np.abs(groups - 1).max() < 0.2 and as_stated
             checks.require(f"{name}, z = {z:g}", figure, met)
 
 
 def cores(checks: Checks, data: Path) -> None:
-    """Inside half of R200m, where hollow clusters differ most, and around groups."""
-    model, limits = load_model("pericentre"), {boxes.SCORING: 0.15, boxes.HOLLOW: 0.4}
-    for name, limit in limits.items():
+    """Inside half of R200m, where whole and hollow clusters differ most."""
+    for name, limit in (boxes.SCORING, 0.15), (boxes.HOLLOW, 0.25):
         pairs = box(data, name, 0)
-        heavy = pairs.columns["host_mass"] > GROUP_MASS
-        samples = {"clusters": heavy, "their cores": heavy & (pairs.columns["r"] < 0.5)}
-        for title, rows in (samples | {"groups": ~heavy}).items():
-            if len(part := pairs.take(rows)):
-                counts = _counts(model.predict(part.columns), part)
-                met = np.abs(counts[:2] - 1).max() < limit
-                checks.require(f"pericentre, {name}, {title}", f"counts {counts.round(2)}", met)
+        core = pairs.take((pairs.columns["host_mass"] > GROUP_MASS) & (pairs.columns["r"] < 0.5))
+        counts = _counts(load_model("pericentre").predict(core.columns), core)
+        met = np.abs(counts - 1).max() < limit
+        checks.require(f"pericentre, the cores of {name}", f"counts {counts.round(2)}", met)
 
 
 def transfer(data: Path) -> None:
