@@ -24,6 +24,11 @@ def tree(position: np.ndarray, box: float | None) -> KDTree:
     return KDTree(wrap(position, box), boxsize=box)
 
 
+def quick_tree(position: np.ndarray, box: float | None) -> KDTree:
+    """One that is several times quicker to build, for far fewer searches than it has points."""
+    return KDTree(wrap(position, box), 256, compact_nodes=False, balanced_tree=False, boxsize=box)
+
+
 def nearest(
     position: np.ndarray, centres: np.ndarray, box: float | None
 ) -> tuple[np.ndarray, np.ndarray]:

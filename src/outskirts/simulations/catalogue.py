@@ -148,7 +148,7 @@ class Catalogue:
         box, comoving = self.simulation.box_size, radius / self.simulation.scale_factor
         centres = periodic.wrap(self.clusters["position"][:, axes], box)
         for start in range(0, len(self.galaxies["id"]), BLOCK):
-            tree = periodic.tree(self.galaxies["position"][start : start + BLOCK, axes], box)
+            tree = periodic.quick_tree(self.galaxies["position"][start : start + BLOCK, axes], box)
             for rows in np.array_split(np.arange(len(centres)), len(centres) // _CLUSTERS + 1):
                 found = tree.query_ball_point(centres[rows], comoving[rows], return_sorted=True)
                 galaxy = np.fromiter(chain.from_iterable(found), np.int64)
