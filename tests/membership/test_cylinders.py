@@ -128,5 +128,5 @@ def test_a_planted_turnaround_radius_is_recovered(planted):
     ],
 )
 def test_which_crossing_counts(mean, expected):
-    profile = InfallProfile(np.arange(2.0, 8.0), np.array(mean), np.full(6, 100))
+    profile = InfallProfile(np.arange(2.0, 8.0), np.array(mean), np.full(6, 100), np.ones(6))
     assert turnaround_radius(profile) == expected
