@@ -138,6 +138,7 @@ def properties(analysis: Analysis) -> Figure:
         axes.plot(radius, lines[[0, 2]].T, "--", color=COLOURS[1], linewidth=0.7)
         plots.radius_axis(axes)
         axes.set_ylabel(label, fontsize=9)
+        axes.locator_params("y", nbins=4)
     figure.colorbar(mesh, ax=grid.tolist(), label="Galaxies", aspect=40, pad=0.015)
     return figure
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, NullFormatter
+from matplotlib.ticker import FixedLocator, FormatStrFormatter, NullLocator
 
 from outskirts.boundary import published
 from outskirts.boundary.radii import MassBin, PowerLaw, Profiles
@@ -62,10 +62,11 @@ def column(bins: Sequence[MassBin], name: str) -> np.ndarray:
 
 
 def radius_axis(axes: Axes, low: float = 0.03, high: float = 15) -> None:
-    """A logarithmic r / R200m, with plain numbers."""
+    """A logarithmic r / R200m, with plain numbers. Minor ticks would double the time to draw it."""
     axes.set(xscale="log", xlim=(low, high))
+    ticks = [x for x in (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30) if low <= x <= high]
+    axes.xaxis.set(major_locator=FixedLocator(ticks), minor_locator=NullLocator())
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 def series_style(index: int) -> dict[str, Any]:
