@@ -1,6 +1,7 @@
-"""`boundary`, `study` and `demo` as whole processes, on mock universes. Takes half an hour."""
+"""`boundary`, `study` and `demo` as whole processes. On a mock of TNG300's size, half an hour."""
 
 import argparse
+import importlib.util
 import json
 import tempfile
 import time
@@ -11,11 +12,12 @@ import numpy as np
 
 from benchmarks import measure
 from outskirts import load_result
-from outskirts.boundary.features import SETS
 from outskirts.io import store
 from validation.checks import Checks
 
 TNG300_SIDE = 302.6
+NARROW = ("--features", "primary", "--thresholds", "2,4,5")
+TINY = (*NARROW[:3], "5", "--radii", "rsp", "--inner-thresholds", "1", "--recipe", "paper")
 _BARE_MOCK = "import outskirts; outskirts.make_mock({!r}, box_size={}, trees=False, starless=False)"
 
 
@@ -29,8 +31,9 @@ def start_up(_: Path, scratch: Path, checks: Checks) -> None:
 
 
 def boundary(mock: Path, scratch: Path, checks: Checks) -> None:
-    cost = measure.outskirts("boundary", mock, "--out", scratch / "run", "--jobs", 2)
-    checks.require("boundary on the tng300 mock", str(cost), cost.wall < 120 and cost.memory < 2)
+    for labels in ("distance", "mixture"):
+        cost = measure.outskirts("boundary", mock, "--out", scratch / labels, "--labels", labels)
+        checks.require(f"boundary by {labels}", str(cost), cost.cpu < 240 and cost.memory < 2)
 
 
 def tenfold(_: Path, scratch: Path, checks: Checks) -> None:
@@ -56,40 +59,57 @@ def two_workers(mock: Path, scratch: Path, checks: Checks) -> None:
     checks.require("Two workers against one", figure, gain >= 1.5 and same)
 
 
-def study(mock: Path, scratch: Path, checks: Checks) -> None:
-    from benchmarks.step import pytorch_steps  # late, as a child's peak memory starts at ours
-
-    models, samples = [pytorch_steps(len(features), 20) for features in SETS.values()], []
+def study(
+    mock: Path, scratch: Path, checks: Checks, grid: tuple[str, ...] = (), least: float = 25
+) -> None:
+    """Its whole CPU time for each training step, against the step alone in PyTorch."""
+    ours, samples = ("study", mock, "--out", scratch / "study", "--jobs", 2, *grid), []
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(measure.outskirts, "study", mock, "--out", scratch, "--jobs", 2)
-        while not wait([running], timeout=10).done:  # PyTorch meets the same busy machine
-            model = models[len(samples) % len(models)]
-            model()  # warms the caches, which the study has emptied
-            start = time.thread_time()
-            model()
-            samples.append((time.thread_time() - start) / 20)
-    cost, summary = running.result(), json.loads((scratch / "summary.json").read_text())
-    ours, theirs = cost.cpu / summary["training_steps"], np.median(samples)
+        running = pool.submit(measure.outskirts, *ours)
+        if importlib.util.find_spec("torch"):
+            from benchmarks.step import pytorch_steps  # late: a child's peak memory starts at ours
+
+            model = pytorch_steps(6, 20)
+            while not samples or not wait([running], timeout=2).done:  # on the same busy machine
+                model()  # warms the caches, which the study has emptied
+                start = time.thread_time()
+                model()
+                samples.append((time.thread_time() - start) / 20)
+    cost, summary = running.result(), json.loads((scratch / "study" / "summary.json").read_text())
+    each, theirs = cost.cpu / summary["training_steps"], np.median(samples or np.nan)
+    rival = f"PyTorch's at {theirs * 1e6:.0f}: {theirs / each:.1f} times"
     figure = (
         f"{cost}; median {summary['median_epochs']:.0f} epochs; {summary['training_steps']:,} "
-        f"steps at {ours * 1e6:.1f} µs, PyTorch's at {theirs * 1e6:.0f}: {theirs / ours:.0f} times"
+        f"steps at {each * 1e6:.1f} µs, {rival if samples else 'and PyTorch is not installed'}"
     )
-    checks.require(
-        f"All {summary['n_models']} models", figure, theirs / ours >= 25 and cost.memory < 3
-    )
+    met = not theirs / each < least and cost.memory < 3
+    checks.require(f"A study of {summary['n_models']} models", figure, met)
 
 
-PARTS = {part.__name__: part for part in (start_up, boundary, tenfold, two_workers, study)}
+def narrow_study(mock: Path, scratch: Path, checks: Checks) -> None:
+    study(mock, scratch, checks, NARROW, 20)
+
+
+PARTS = {p.__name__: p for p in (start_up, boundary, tenfold, two_workers, study, narrow_study)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("mock", type=Path, help="made by: outskirts mock DIR --size tng300")
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument(
+        "catalogue", type=Path, nargs="?", help="as from: outskirts mock DIR --size tng300"
+    )
+    which.add_argument("--tiny", action="store_true", help="only see that it runs")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     arguments, checks = parser.parse_args(), Checks()
-    for name in arguments.only:
-        with tempfile.TemporaryDirectory() as scratch:
-            PARTS[name](arguments.mock, Path(scratch), checks)
+    for name in ["tiny"] if arguments.tiny else arguments.only:
+        with tempfile.TemporaryDirectory() as folder:
+            scratch = Path(folder)
+            if arguments.tiny:
+                measure.python("-c", _BARE_MOCK.format(str(scratch / "mock"), 60))
+                study(scratch / "mock", scratch, checks, TINY, 0)
+            else:
+                PARTS[name](arguments.catalogue, scratch, checks)
     checks.finish()
 
 

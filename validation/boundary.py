@@ -3,16 +3,23 @@
 import tempfile
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.table import Table
+from sklearn.linear_model import QuantileRegressor
 
 from outskirts import BoundaryResult, Labels, find_boundary, make_mock, run_study
 from outskirts.boundary import plots
+from outskirts.boundary.by_column.parts import nfw_concentration
 from outskirts.boundary.radius import reach
 from outskirts.boundary.radius.layout import MASS_BINS
+from outskirts.boundary.radius.overview import SPLASHBACK_MODELS
 from outskirts.boundary.sample import lay_out
+from outskirts.core.haloes import splashback_ratio
+from outskirts.core.rows import rows_of
 from outskirts.io import store
+from outskirts.report.page import with_error
 from validation.checks import Checks, data_parser
 from validation.planted import open_sample
 
@@ -64,20 +71,71 @@ def against_reference(data: Path, name: str, repeats: int, checks: Checks) -> Bo
 
 
 def by_concentration(data: Path, result: BoundaryResult, checks: Checks) -> None:
-    description = tomllib.loads((data / "tng100" / "catalogue.toml").read_text())
-    for objects in ("galaxies", "haloes"):
-        description[objects]["table"] = Table.read(
-            data / "tng100" / description[objects].pop("file")
-        )
+    description = _tables(data / "tng100")
     haloes = description["haloes"]["table"]
     haloes["m200c"][haloes["m200m_is_estimate"] == "True"] = np.nan  # their ratio was assumed
     description["haloes"]["m200c"] = {"column": "m200c", "unit": "1e10 Msun/h"}
-    found = find_boundary(description, model=result, bin_by="concentration").by_column
-    figure = f"{found.slope:.2f} ± {found.slope_error:.2f}, without {found.n_left_out} haloes"
-    checks.require("tng100 slope with concentration", figure, found.slope_error < 0.3)
+    run = find_boundary(description, model=result, bin_by="concentration")
+    found, clusters = run.by_column, run.to_table("clusters")
+    # Again, by scikit-learn's median regression on mass and concentration at once.
+    own = haloes[rows_of(clusters["id"], haloes["group_id"])]
+    c = nfw_concentration(own["m200c"] / own["m200m"], description["simulation"]["omega_m"])
+    kinds = [clusters["r0_reason"] == f"{kind}-like throughout" for kind in ("field", "cluster")]
+    x, y = np.log10([c, own["m200m"]]).T, np.select(kinds, [-9, 9], np.log10(clusters["r0"]))
+    rows = np.isfinite(x[:, 0] + y)
+    theirs = QuantileRegressor(alpha=0).fit(x[rows], y[rows]).coef_[0]
+    slope, error = found.slope, found.slope_error
+    figure = f"{slope:.2f} ± {error:.2f}, a separate fit {theirs:.2f}; {rows.sum()} haloes"
+    met = error < 0.1 and slope < -error and abs(slope - theirs) < error
+    checks.require("tng100 slope with concentration", figure, met)
     for part in found.parts:
         radii = [plots.r0_cell(row) for row in part.bins]
         print(f"        c from {part.low:.1f} to {part.high:.1f}: {radii}")
+
+
+def beside_others(data: Path, name: str, result: BoundaryResult, checks: Checks) -> None:
+    """The mixture's radii, and the splashback radius against Diemer's and More et al.'s."""
+    features = result.training.features
+    mixed = find_boundary(data / name, features=features, labels="mixture", repeats=2)
+    same = np.mean((mixed.to_table()["logit"] > 0) == (result.to_table()["logit"] > 0))
+    met = same > 0.8 and mixed.populations.reason is None
+    checks.require(f"{name} mixture", f"agrees with the networks on {same:.0%} of galaxies", met)
+    _show(f"{name}, mixture", mixed)
+    simulation = result.data.simulation
+    for row, fit in zip(result.analysis.bins, result.splashback, strict=True):
+        at = np.array([10**row.median_log_mass]), simulation.redshift, simulation.cosmology
+        low, high = sorted(splashback_ratio(*at, model)[0] for model in SPLASHBACK_MODELS)
+        figure = f"{fit.radius:.2f} ± {fit.radius_error:.2f}, models {low:.2f} to {high:.2f}"
+        met = low - 2 * fit.radius_error < fit.radius < high + 2 * fit.radius_error
+        if row.n_clusters >= 20 or not fit.reason:
+            checks.require(f"{name} splashback at {row.name}", figure, met)
+
+
+def useless_feature(data: Path, checks: Checks) -> None:
+    description = _tables(data / "tng100")
+    galaxies = description["galaxies"]["table"]
+    galaxies["noise"] = np.random.default_rng(0).normal(size=len(galaxies))
+    features = f"{REFERENCE['tng100'][0]},noise"
+    run = find_boundary(description, features=features, drop_features=True, repeats=2)
+    for each in run.importance:
+        shifts = ", ".join(map(with_error, each.shift, each.shift_error))
+        figure = (
+            f"shuffled {with_error(each.importance, each.importance_error, 4)}, without "
+            f"{with_error(each.without, each.without_error, 4)}; r0 moves {shifts}"
+        )
+        met = each.importance > 3 * each.importance_error
+        if each.feature == "noise":
+            values = [each.importance, each.without, *each.shift]
+            errors = [each.importance_error, each.without_error, *each.shift_error]
+            met = bool(np.all(np.abs(values) < 2.5 * np.array(errors)))
+        checks.require(f"tng100 importance of {each.feature}", figure, met)
+
+
+def _tables(folder: Path) -> dict[str, Any]:
+    description = tomllib.loads((folder / "catalogue.toml").read_text())
+    for objects in ("galaxies", "haloes"):
+        description[objects]["table"] = Table.read(folder / description[objects].pop("file"))
+    return description
 
 
 def labels_and_quantiles(data: Path, result: BoundaryResult) -> None:
@@ -117,7 +175,7 @@ def native(data: Path, checks: Checks) -> None:
     one, two = (find_boundary(path, by_orbit=True, repeats=2, jobs=jobs) for jobs in (1, 2))
     same = store.fingerprint(one) == store.fingerprint(two)
     checks.require("One job against two", "identical" if same else "different", same)
-    mixture = one.by_orbit.separation
+    mixture = one.by_orbit.mixture
     figure = f"{mixture.verdict}, separation {mixture.separation:.2f}"
     checks.require("tng100-native by orbit", figure, mixture.verdict != "untested")
 
@@ -155,8 +213,10 @@ def main() -> None:
     data = arguments.data
     result = against_reference(data, "tng100", 3, checks)
     by_concentration(data, result, checks)
+    beside_others(data, "tng100", result, checks)
     if arguments.full:
-        against_reference(data, "eagle", 3, checks)
+        beside_others(data, "eagle", against_reference(data, "eagle", 3, checks), checks)
+        useless_feature(data, checks)
         labels_and_quantiles(data, result)
         across_simulations(data, checks)
         native(data, checks)

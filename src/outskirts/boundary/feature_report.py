@@ -68,6 +68,7 @@ def population_answer(found: Populations) -> str:
         f"populations need it clearly below {mixture.DEPTH}. The one nearer to clusters holds "
         f"{found.share:.0%} of the galaxies, and one of these lies nearer than one of the others "
         f"with a chance of {number(found.segregation)}; a radius needs {mixture.LEAST_SEGREGATION}."
+        " Other features can give another split and a very different r0: try `drop_features`."
     )
 
 

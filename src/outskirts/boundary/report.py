@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from outskirts.boundary.result import BoundaryResult
 
 _SIGNIFICANT = 0.05
+_NO_RANGE = " A mixture has no labels, and depends on its features more than that range shows."
 
 
 def boundary_page(run: "BoundaryResult") -> Page:
@@ -39,7 +40,7 @@ def boundary_page(run: "BoundaryResult") -> Page:
     bins = analysis.bins
     answer: list[str | Grid | Caution] = [
         plots.headline(bins) + _qualifier(run),
-        plots.radii_grid(bins, f"The errors {errors}."),
+        plots.radii_grid(bins, f"The errors {errors}.{_NO_RANGE if run.populations else ''}"),
         *(
             plots.unmeasured(bins)
             if len({row.reason for row in bins}) > 1 or bins[0].r0 > 0

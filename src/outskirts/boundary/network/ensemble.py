@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn import metrics
 
 from outskirts.boundary import features
 from outskirts.boundary.features import Scaler
@@ -119,6 +118,8 @@ def predict(
 
 def score(logits: np.ndarray, labels: np.ndarray, held_out: np.ndarray) -> HeldOutScores:
     """Score the labelled galaxies among those held out."""
+    from sklearn import metrics  # slow to import, and not needed to open a result
+
     rows = held_out & (labels != UNLABELLED)
     is_field, logits = labels[rows] == FIELD, logits[rows]
     if is_field.all() or not is_field.any():
