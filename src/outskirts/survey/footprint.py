@@ -45,7 +45,8 @@ class Footprint:
         radius = _hole_radius(ra, dec, clustered)
         height = radius / _RINGS
         keys = np.sort(_keys(ra, dec, height))
-        wide = _widened(keys, keys, radius, height)
+        first, last = _joined(keys, keys, 4 * height).T  # as even the disc's rim would join them
+        wide = _widened(first, last, radius, height)
         start, end = _gaps(wide, height).T
 
         def shrunk(angle: float) -> "Footprint":
@@ -153,9 +154,9 @@ def _half_width(centre: np.ndarray, dec: np.ndarray, angle: np.ndarray | float) 
     return 2 * np.degrees(np.arcsin(np.sqrt(np.clip(spare / across, 0, 1))))
 
 
-def _joined(start: np.ndarray, end: np.ndarray) -> np.ndarray:
-    """The union of runs whose starts and ends are both in order."""
-    gap = np.flatnonzero(start[1:] > end[:-1])
+def _joined(start: np.ndarray, end: np.ndarray, least: float = 0.0) -> np.ndarray:
+    """The union of runs whose starts and ends are both in order, with gaps of at ``least`` this."""
+    gap = np.flatnonzero(start[1:] - end[:-1] > least)
     return np.column_stack([np.r_[start[:1], start[gap + 1]], np.r_[end[gap], end[-1:]]])
 
 

@@ -1,6 +1,7 @@
 """From positions on the sky and redshifts to a cluster's own frame."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,7 +86,10 @@ class SkyIndex:
         slices = int(np.clip(len(rows) // 10_000, 1, 48))
         self._slices = _dividers(z[rows], slices)
         self._bands = _dividers(dec[rows], int(np.sqrt(len(rows) / slices) / 2) + 1)
-        keys = self._key(self._slices.searchsorted(z[rows]), self._bands.searchsorted(dec[rows]))
+        shape = len(self._slices) + 1, len(self._bands) + 1
+        self._first_keys = 720.0 * np.arange(np.prod(shape)).reshape(*shape, 1)
+        cell = np.searchsorted(self._slices, z[rows]), np.searchsorted(self._bands, dec[rows]), 0
+        keys = self._first_keys[cell]
         keys += ra[rows] % 360
         order = np.argsort(keys)
         self._keys, self._rows = keys[order], rows[order]
@@ -113,29 +117,27 @@ class SkyIndex:
         weight = np.ones(len(rows)) if self._weight is None else self._weight[rows]
         return Cone(rows, east, north, self._z[found], error, weight, self.z_limits)
 
-    def _key(self, slices: np.ndarray, bands: np.ndarray) -> np.ndarray:
-        return (slices * (len(self._bands) + 1) + bands) * 720.0
-
     def _boxed(
         self, ra: float, dec: float, angle: float, z_range: tuple[float, float]
     ) -> np.ndarray:
         """The places in the order of the galaxies in a box that holds the cone."""
         reach = math.degrees(angle) + 1e-7
-        spans = [(0.0, 361.0)]
+        spans = [0.0, 361.0]
         if abs(dec) + reach < 90:
             sine = math.sin(math.radians(reach)) / math.cos(math.radians(dec))
             half = math.degrees(math.asin(min(sine, 1)))
             west, east = (ra - half) % 360, (ra + half) % 360
-            spans = [(west, east)] if west < east else [(0.0, east), (west, 361.0)]
-        near, far = self._slices.searchsorted(z_range)
-        south, north = self._bands.searchsorted((dec - reach, dec + reach))
-        keys = self._key(np.arange(near, far + 1)[:, None], np.arange(south, north + 1))
-        start, end = self._keys.searchsorted(keys.reshape(-1, 1, 1) + spans).reshape(-1, 2).T
-        counts = end - start
-        return np.repeat(end - counts.cumsum(), counts) + np.arange(counts.sum())
+            spans = [west, east] if west < east else [0.0, east, west, 361.0]
+        near, far = bisect_left(self._slices, z_range[0]), bisect_left(self._slices, z_range[1])
+        south, north = bisect_left(self._bands, dec - reach), bisect_left(self._bands, dec + reach)
+        keys = self._first_keys[near : far + 1, south : north + 1] + spans
+        ends = self._keys.searchsorted(keys.ravel())
+        counts = ends[1::2] - ends[::2]
+        firsts = (ends[1::2] - counts.cumsum()).repeat(counts)
+        return firsts + np.arange(len(firsts))
 
 
-def _dividers(values: np.ndarray, parts: int) -> np.ndarray:
+def _dividers(values: np.ndarray, parts: int) -> list[float]:
     """What cuts these values into about equal parts."""
     some = np.sort(values[:: len(values) // 20_000 + 1])
-    return some[np.arange(1, parts) * len(some) // parts]
+    return some[np.arange(1, parts) * len(some) // parts].tolist()
