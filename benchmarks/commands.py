@@ -79,6 +79,7 @@ STEPS = {
     "demo": ("demo --jobs 1", ""),
 }
 _ONE_SIZE = ("start-up", "mock", "demo")
+_COMPILING = ("start-up", "members, one", "boundary", "project", "observe", "find")
 _TIMER = """
 import json, sys, time, warnings
 warnings.simplefilter("ignore")
@@ -142,9 +143,7 @@ def in_python(checkout: Path, folder: Path, steps: list[str]) -> Times:
 
 def measure(checkout: Path, name: str, top: Path, plan: dict[str, list[str]]) -> dict[str, Times]:
     """The times of each interface and size, after a first use that compiles what it must."""
-    first = [
-        s for s in plan["small"] if s in ("start-up", "boundary", "project", "observe", "find")
-    ]
+    first = [step for step in plan["small"] if step in _COMPILING]
     in_python(checkout, top / "small" / f"{name}-first", first)
     return {
         f"{title}, {size}": interface(checkout, top / size / f"{name}-{title}", steps)

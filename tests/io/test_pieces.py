@@ -28,7 +28,11 @@ def made(which, extra):
 @pytest.mark.parametrize("ending", ["fits", "ecsv"])
 @pytest.mark.parametrize(
     "extra",
-    [{}, {"bands": np.outer(ROWS, [1.0, 2])}, {"seen": MaskedColumn(ROWS > 9, mask=LATE)}],
+    [
+        {},
+        {"bands": MaskedColumn(np.outer(ROWS, [0.1, 2]), mask=np.c_[LATE, ~LATE])},
+        {"seen": MaskedColumn(ROWS > 9, mask=LATE)},
+    ],
     ids=["plain", "vectors", "a late mask of its own"],
 )
 def test_pieces_give_the_same_table(tmp_path, monkeypatch, ending, extra):
@@ -51,3 +55,14 @@ def test_pieces_give_the_same_table(tmp_path, monkeypatch, ending, extra):
         whole.meta,
     )
     assert (max(sizes) == len(ROWS)) == (ending == "fits" and "seen" in extra)
+
+
+@pytest.mark.parametrize("kind", [bytes, object])
+def test_text_of_any_kind_survives_blanks_at_the_start(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(write, "_TEXT_CELLS", 100)
+    cells = [f'é "{row}"' for row in range(200)]
+    text = np.array([c.encode() for c in cells]) if kind is bytes else np.array(cells, object)
+    table = Table({"n": np.arange(200), "text": MaskedColumn(text, mask=np.arange(200) < 60)})
+    write.write_table(table, tmp_path / "a.ecsv")
+    back = Table.read(tmp_path / "a.ecsv", encoding="utf-8")
+    assert back["text"].tolist() == [None] * 60 + cells[60:]

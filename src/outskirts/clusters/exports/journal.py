@@ -45,7 +45,9 @@ def clusters_latex(run: Handoff, path: Path) -> None:
     table = Table({"Cluster": [name.translate(escapes) for name in texts(clusters["name"])]})
     for name in filter(clusters.colnames.__contains__, _MEASURED):
         rows = np.column_stack([clusters[name], *_errors(clusters, name)]).tolist()
-        table[_MEASURED[name][0]] = [_cell(*row, _MEASURED[name][1]) for row in rows]
+        table[_MEASURED[name][0]] = [
+            _cell(x, low, high, _MEASURED[name][1]) for x, low, high in rows
+        ]
     given, masses = np.asarray(clusters["mass_given"]), _MEASURED["log_m200c"][0]
     table[masses] = np.strings.add(table[masses], np.where(given, r"\tablenotemark{a}", ""))
     if "ds_p" in clusters.colnames:

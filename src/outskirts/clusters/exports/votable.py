@@ -7,6 +7,7 @@ import base64
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from astropy.table import Column, Table
@@ -46,7 +47,7 @@ def _write(table: Table, title: str, ucds: dict[str, str], label: str, path: Pat
         about = {"unit": column.unit, "description": column.description}
         empty[column.name] = Column(stored[:0], **about, meta={"ucd": ucd} if ucd else {})
     head, end, tail = _header(empty, ucds).rpartition(b"</TABLE>")
-    masks = [np.ma.getmaskarray(c).all(axis=tuple(range(1, c.ndim))) for c in columns]
+    masks: list[Any] = [np.ma.getmaskarray(c).all(axis=tuple(range(1, c.ndim))) for c in columns]
     with path.open("wb") as file:
         file.write(head + b' <DATA><BINARY2><STREAM encoding="base64">\n')
         for start in range(0, len(table), _ROWS):

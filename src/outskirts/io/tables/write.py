@@ -1,5 +1,6 @@
 """Writing a table as ECSV, FITS or Parquet, with its metadata, units and masks."""
 
+import json
 import os
 import re
 import warnings
@@ -100,7 +101,11 @@ def _small(pieces: Pieces) -> Iterator[Table]:
         ):
             raise Uneven
         rows = max(_TEXT_CELLS // max(len(piece.columns), 1), 1)
-        edges = sorted({0, 0 if count else 1, *range(0, len(piece), rows), len(piece)})
+        heading = 1 if not count and _is_plain(piece) else 0
+        edges = sorted({heading, *range(0, len(piece), rows), len(piece)})
+        objects = (c for c in piece.itercols() if c.info.dtype == object)
+        if not count and any(np.ma.getmaskarray(c)[:rows].all() for c in objects):
+            raise Uneven  # the header would not know them for text
         yield from (piece[start:stop] for start, stop in pairwise(edges))
 
 
@@ -109,7 +114,7 @@ def _write_ecsv(pieces: Iterable[Table], path: Path) -> None:
     with path.open("x", encoding="utf-8", newline="") as file:
         for count, piece in enumerate(pieces):
             if count and _is_plain(piece):
-                cells = [c.astype(str) if c.dtype.char in "ef" else c for c in piece.itercols()]
+                cells = [_as_cells(column) for column in piece.itercols()]
                 options = {"formats": dict.fromkeys(piece.colnames), "fill_values": _BLANK}
                 ascii.write(Table(cells, copy=False), file, format="fast_no_header", **options)
                 continue
@@ -121,8 +126,23 @@ def _write_ecsv(pieces: Iterable[Table], path: Path) -> None:
             file.writelines(line + os.linesep for line in text)
 
 
+def _as_cells(column: Column) -> Column:
+    """What the C writer would spell otherwise than ECSV does, as text."""
+    if column.ndim > 1:
+        cells = [json.dumps(each, separators=(",", ":")) for each in column.tolist()]
+        return Column(cells, column.name)
+    if column.dtype.kind == "S":
+        text = np.strings.decode(np.asarray(column), "utf-8", "replace")
+        return MaskedColumn(text, column.name, mask=np.ma.getmaskarray(column))
+    return column.astype(str) if column.dtype.char in "ef" else column
+
+
 def _is_plain(table: Table) -> bool:
     columns = list(table.itercols())
-    if not all(isinstance(c, Column) and c.ndim == 1 and c.dtype.kind in "biufU" for c in columns):
+    if not all(
+        isinstance(c, Column) and c.dtype.kind in ("biufSU" if c.ndim == 1 else "biuf")
+        for c in columns
+    ):
         return False
-    return columns[0].dtype.kind != "U" or not (np.strings.find(columns[0].data, "#") >= 0).any()
+    mark = {"U": "#", "S": b"#"}.get(columns[0].dtype.kind)
+    return mark is None or not (np.strings.find(np.asarray(columns[0]), mark) >= 0).any()
