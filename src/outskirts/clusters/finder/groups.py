@@ -92,7 +92,7 @@ def _beyond_chance(strength: np.ndarray, galaxies: int) -> np.ndarray:
 
 def _found(haloes: np.ndarray, fitted: Sequence[Fitted]) -> tuple[np.ndarray, list[Fitted]]:
     found = np.flatnonzero([one.fit.found for one in fitted])
-    return haloes[found], [fitted[i] for i in found]
+    return haloes[found], [fitted[i] for i in found.tolist()]
 
 
 def _as_targets(haloes: np.ndarray, survey: Survey) -> list[Target]:

@@ -103,7 +103,7 @@ def _link_tile(task: tuple[np.ndarray, np.ndarray], _: None) -> np.ndarray:
     haloes[:, COUNT], haloes[:, CENTRAL] = SEED, seeds
     settle(grid, haloes, True, DOUBT)
     haloes = haloes[haloes[:, COUNT] > 0]
-    for _ in range(_SWEEPS):
+    for _sweep in range(_SWEEPS):
         settle(grid, haloes, False, DOUBT)
         haloes = whole(haloes)
     central = order[haloes[:, CENTRAL].astype(int)]

@@ -34,14 +34,14 @@ def look_around(
     entries = np.flatnonzero([one.fit.has_mass and one.fit.z > REDSHIFTS[0] for one in fitted])
     if not len(entries):
         return same, []
-    listed = [fitted[i] for i in entries]
+    listed = [fitted[i] for i in entries.tolist()]
     own = sizes.as_haloes(listed, cosmology)
     haloes = _haloes_around(survey, own, setup)
 
     # An entry names the halo at its place: as given, at its fitted redshift, or its fitted centre.
     given, rough = own.copy(), np.array([one.target.z for one in listed])
     given[rough > 0, SPEED] = LIGHT * np.log1p(rough[rough > 0])
-    at_given, at_own = _halo_at(haloes, np.r_[given, own]).reshape(2, -1)
+    at_given, at_own = np.split(_halo_at(haloes, np.r_[given, own]), 2)
     halo = np.where(at_given >= 0, at_given, at_own)
     if len(lost := np.flatnonzero(halo < 0)):
         halo[lost] = _halo_at(haloes, _at_centres(own[lost], [listed[i] for i in lost], cosmology))
@@ -111,7 +111,7 @@ def _standing(
     of, entry, apart = rows.separations(haloes, given)
     off, stands = np.ones(len(listed)), np.arange(len(listed))
     off[entry[halo[entry] == of]] = apart[halo[entry] == of]
-    for k in np.flatnonzero(np.bincount(halo[halo >= 0]) > 1):
+    for k in np.flatnonzero(np.bincount(halo[halo >= 0]) > 1).tolist():
         sharing, both = np.flatnonzero(halo == k), blend(k).holds_both
         central = sharing[off[sharing] < off[sharing].min() + _SAME]
         main = central[has_mass[central].argmax()]
