@@ -58,9 +58,9 @@ def read_delimited(
             "one. Where spaces separate the columns, put quotes around values that hold a space."
         )
     if layout.titles and not layout.names:
-        above, width = next(_split([head[layout.start - 1]], layout.separator)), len(layout.units)
+        title, width = next(_split([head[layout.start - 1]], layout.separator)), len(layout.units)
         require(
-            len(above) != width - 1 or above[0].startswith("#"),
+            len(title) != width - 1 or title[0].startswith("#"),
             f"Line {layout.start} of {name} has {width - 1} names, but the rows have {width} "
             "values. If they start with a row label, as from R or pandas, add a name for it. If "
             "the line is a title, put # in front of it.",
@@ -70,21 +70,12 @@ def read_delimited(
     twice = [text for text, count in Counter(names).items() if count > 1]
     require(not twice, f"{name} has more than one column named {', '.join(twice)}. Rename one.")
 
-    above = sum(map(len, islice(io.BytesIO(data), layout.start)))
-    body = b"".join([b"\n", memoryview(data)[above:], b"\n"])
-    comments = 0
-
-    def without_comment(found: re.Match[bytes]) -> bytes:
-        nonlocal comments
-        comments += (is_comment := found[0].startswith(b"\n"))
-        return b"\n" if is_comment else found[0]
-
-    if b"#" in body and re.search(rb"\n[ \t]*#", body):
-        body = re.sub(
-            rf"{_quoted(layout.separator)}|\n{_COMMENT}.*".encode(), without_comment, body
-        )
-    body = re.sub(rf"\n(?=[^\n]){_EMPTY}(?=\n)".encode(), b"\n", body)
-    frame = _parse(body, layout, names, name)
+    above, comments = sum(map(len, islice(io.BytesIO(data), layout.start))) - 1, 0
+    empty = re.compile(rf"\n(?=[^\n]){_EMPTY}(?=\n|\Z)".encode())
+    if above < 0 or data.find(b"#", above) >= 0 or empty.search(data, above):  # else, no copy
+        data, comments = _without_comments(b"\n" + data[above + 1 :], layout.separator)
+        data, above = empty.sub(b"\n", data), 0
+    frame = _parse(data, above, layout, names, name)
 
     notes = [f"{layout.titles} line(s) above the header were passed over."] if layout.titles else []
     if comments:
@@ -92,10 +83,23 @@ def read_delimited(
     return frame, layout.units, notes
 
 
+def _without_comments(body: bytes, separator: str) -> tuple[bytes, int]:
+    count = 0
+
+    def replacement(found: re.Match[bytes]) -> bytes:
+        nonlocal count
+        count += (is_comment := found[0].startswith(b"\n"))
+        return b"\n" if is_comment else found[0]
+
+    if re.search(rb"\n[ \t]*#", body):
+        body = re.sub(rf"{_quoted(separator)}|\n{_COMMENT}.*".encode(), replacement, body)
+    return body, count
+
+
 def _with_quoted_ids(data: bytes) -> bytes:
     """A row that starts like #12 has an ID, unless the other rows show a number put out of use."""
     rest = rb"(?=[,;\t| ].*\d[.,]\d.*\d[.,]\d)"
-    if b"\n#" not in data:
+    if b"#" not in data:
         return data
     firsts = re.findall(rb"(?m)^ *([^#,;|\s][^,;|\s]*)" + rest, data[:100_000])
     if firsts and all(_NUMBER.fullmatch(cell.decode(errors="ignore")) for cell in firsts):
@@ -203,18 +207,20 @@ def _are_units(cells: list[str]) -> bool:
     return enough and is_word and 2 * len(known) >= len(names) and not _count_numbers(cells)
 
 
-def _parse(body: bytes, layout: _Layout, names: list[str], name: str) -> pd.DataFrame:
+def _parse(data: bytes, at: int, layout: _Layout, names: list[str], name: str) -> pd.DataFrame:
+    """The rows, which follow the line break ``at`` this byte."""
     columns = {n: [row[i] for row in layout.sample] for i, n in enumerate(names)}
-    minus_zero = bool(re.search(rb"-0+[\s,;|\"]", body))  # as in a declination of -0 30 00
+    minus_zero = bool(re.search(rb"-0+([\s,;|\"]|\Z)", data))  # as in a declination of -0 30 00
     text = [n for n, cells in columns.items() if _stays_text(cells, minus_zero)]
     spare = [""] if layout.sample and len(layout.sample[0]) > len(names) else []
-    widths = (body, layout.separator, len(names), layout.start, name)
+    widths = (layout.separator, len(names), layout.start, name)
+    (stream := io.BytesIO(data)).seek(at)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # such a column becomes text
             warnings.simplefilter("error", pd.errors.ParserWarning)
             frame = pd.read_csv(
-                io.BytesIO(body),
+                stream,
                 sep=r"\s+" if layout.separator == " " else layout.separator,
                 names=names + spare,  # rows may end in a separator
                 index_col=False,
@@ -227,12 +233,15 @@ def _parse(body: bytes, layout: _Layout, names: list[str], name: str) -> pd.Data
                 **({} if _EXACT_PANDAS else {"float_precision": "round_trip"}),
             )
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        check_widths(*widths)
+        check_widths(data[at:], *widths)
         raise InputError(f"{name} is cut short, or has a quote that is never closed.") from error
     # Without a word, pandas pads a short row, and makes one cell of all between two stray quotes.
-    broken = b'"' in body and any(frame[n].str.contains("\n", regex=False).any() for n in text)
-    if spare or broken or frame[names[-1]].isna().any():
-        check_widths(*widths, strict=broken)
+    has_quotes = data.find(b'"', at) >= 0
+    broken = has_quotes and any(frame[n].str.contains("\n", regex=False).any() for n in text)
+    is_full = layout.separator != " " and not has_quotes
+    is_full = is_full and data.count(layout.separator.encode(), at) == frame.size - len(frame)
+    if spare or broken or (not is_full and frame[names[-1]].isna().any()):
+        check_widths(data[at:], *widths, strict=broken)
     return frame[names]
 
 

@@ -125,7 +125,9 @@ def _read(path: Path, group: str | None, numbered: bool) -> Iterable[Table]:
         return _read_votable(data, group)
     data = data if data.isascii() else decoded(data).encode()
     require(b"\0" not in data[:1000], f"{path} is not text, nor a known format. Save it as CSV.")
-    return [_read_text(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), path, numbered)]
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return [_read_text(data, path, numbered)]
 
 
 def _read_text(data: bytes, path: Path, numbered: bool) -> Table:
