@@ -144,5 +144,6 @@ def _is_plain(table: Table) -> bool:
         for c in columns
     ):
         return False
-    mark = {"U": "#", "S": b"#"}.get(columns[0].dtype.kind)
-    return mark is None or not (np.strings.find(np.asarray(columns[0]), mark) >= 0).any()
+    first = np.asarray(columns[0])
+    mark = np.array("#", first.dtype.kind) if first.dtype.kind in "US" else None
+    return mark is None or not (np.strings.find(first, mark) >= 0).any()
