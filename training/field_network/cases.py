@@ -25,10 +25,11 @@ from training.field_network.galaxies import any_population
 from training.field_network.scenes import Scene, Universe, deepened
 from training.field_network.surveys import MockSurvey, any_survey
 
-MASSES = (12.3, 16.0)  # the flat prior on the scaled log mass
+MASSES = (12.5, 16.0)  # the flat prior on the scaled log mass
 EMPTY = 0.14  # the share of scenes with no cluster
 MOST_COPIES = 10
 FEWEST_MEMBERS = 3
+_PARENTS = (12.9, 14.8)  # the log masses of which the boxes hold many clusters
 
 Surveys = Callable[[float, np.random.Generator], MockSurvey]
 
@@ -47,7 +48,7 @@ def any_case(universe: Universe, rng: np.random.Generator, surveys: Surveys = an
         if empty:  # what chooses a cluster's members, or crowds round it, needs a cluster
             survey = replace(survey, members=MockSurvey.members, on_galaxy=rng.random() < 0.6)
             survey = replace(survey, taper=MockSurvey.taper) if uniform else survey
-        parent = log_mass - rng.normal(0, 0.25)
+        parent = _parent(log_mass, rng)
         reach = survey.reach + abs(survey.centre) * float(r200c(log_mass)) + 0.3
         for _ in range(3):
             if empty:
@@ -109,6 +110,19 @@ def states(scene: Scene) -> np.ndarray:
     table, r3d = scene.table, scene.r3d
     state = np.where(table[:, ORBITING] > 0, r3d > 1, 2 + (r3d > scene.turnaround))
     return np.where((table[:, CENTRAL] > 0) & (state == 2) & (r3d < 2), UNKNOWN, state)
+
+
+def _parent(log_mass: float, rng: np.random.Generator) -> float:
+    """The mass of the box's cluster that is to stand for this one.
+
+    The lightest must be shrunk from heavier ones. So half of the others are too, or the network
+    would take the fine-grained background of any deep survey for a sign of a low mass.
+    """
+    while True:
+        shrunk = rng.random() < 0.5
+        parent = log_mass + (rng.uniform(0.1, 1.1) if shrunk else rng.normal(0, 0.25))
+        if parent > _PARENTS[0] and not (shrunk and parent > _PARENTS[1]):
+            return parent
 
 
 def _to_galaxy(galaxies: Galaxies, sigma: float) -> complex:

@@ -15,10 +15,10 @@ from training.field_network.cases import MASSES, Surveys, any_case
 from training.field_network.scenes import BOXES, ORDINARY, Universe
 from training.field_network.surveys import any_survey, fair_survey
 
-STEPS = 20_000
+STEPS = 14_000
 SETTLING = 14  # steps of the first stage to each of the second
 BATCH = 128
-FRESH = 32  # new examples at each step; they cost more to make than to learn from
+FRESH = 30  # new examples at each step; they cost more to make than to learn from
 KEPT = 60_000
 
 
