@@ -6,7 +6,7 @@ import pytest
 
 if find_spec("torch") is None:  # an extra; looking for examples in these would import it
     collect_ignore = [
-        f"src/outskirts/field_network/training/{name}.py" for name in ("model", "loss", "descent")
+        f"src/outskirts/field_network/training/{name}.py" for name in ("model", "loss", "adapt")
     ]
 
 

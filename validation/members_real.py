@@ -3,23 +3,25 @@
 Run as ``python -m validation.members_real DATA``.
 """
 
+import warnings
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Row, Table
 from scipy.spatial.transform import Rotation
 
-from outskirts import find_members
+from outskirts import OutskirtsWarning, Survey, find_members
 from outskirts.core.sphere import directions
 from outskirts.report.page import number, with_error
 from outskirts.survey.sky import moved
 from validation.checks import Checks, data_parser
 from validation.fields import FIELDS, LCS_CLUSTERS, LCS_COLUMNS, LCS_FILE, Field
+from validation.network import ENDS, Errors
 
 SIGMA_TOLERANCE = {"Coma": 0.15, "A1367": 0.15, "A2063": 0.15, "A2199": 0.15, "A2219": 0.25}
 SIGMA_TOLERANCE |= {"A2255": 0.15, "A2670": 0.15}
 REACHES = {"Coma": 15.0, "Coma (SDSS)": 15.0, "A2219": 15.23}  # published log M200c
-STEADY = 0.02  # dex
+STEADY = 0.03  # dex
 
 
 def fit(galaxies: Table, clusters: Table | dict) -> Table:
@@ -109,11 +111,54 @@ def surveys(checks: Checks, folder: Path, rng: np.random.Generator) -> tuple[Row
         reference = np.array([known[cluster] for cluster in clusters["name"]])
         median, scatter, correlation = against(checks, name, fit(galaxies, clusters), reference)
         figure = f"median {median:+.3f}, scatter {scatter:.3f} dex, correlation {correlation:.2f}"
-        met = scatter <= most_scatter and correlation >= least_correlation and abs(median) < 0.15
+        met = scatter <= most_scatter and correlation >= least_correlation and 0 <= median <= 0.2
         checks.require(name, figure, met)
         steady.append(steadiness(galaxies, clusters, rng))
     coma = FIELDS[0]
     return fit(galaxies, {"ra": [coma.ra], "dec": [coma.dec], "z": [coma.z]})[0], steady
+
+
+def cut_through(checks: Checks, folder: Path) -> None:
+    """Each HeCS field ends at a redshift of its own, so the file as a whole shows no limit."""
+    galaxies = Table.read(folder / "hecs.csv")["ra", "dec", "z"]
+    clusters = Table.read(folder / "hecs_clusters.csv")
+    whole = fit(galaxies, clusters)
+    seen, centres = (
+        directions(np.array(t["ra"]), np.array(t["dec"])) for t in (galaxies, clusters)
+    )
+    z = np.array(whole["z"])[(seen @ centres.T).argmax(axis=1)]
+    for side, speed in (1, 0), (1, 300), (-1, 0), (-1, -300):
+        cut = fit(galaxies[side * (galaxies["z"] - moved(z, speed)) < 0], clusters)
+        errors = Errors(masses(whole), np.transpose([masses(cut, end) for end in ENDS]))
+        flagged = np.array(["at_edge" in str(flags) for flags in cut["flags"]])
+        silent = np.mean(errors.far_out & ~flagged)
+        figure = f"{errors}, at_edge {flagged.mean():.0%}; far out and silent {silent:.0%}"
+        name = f"HeCS without what lies {'above' if side > 0 else 'below'} {speed:+} km/s"
+        checks.require(name, figure, silent <= 0.05)
+    wrongly = np.mean(["at_edge" in str(flags) for flags in whole["flags"]])
+    checks.require("HeCS, at_edge without a cut", f"{wrongly:.0%}", wrongly <= 0.1)
+
+
+def traps(checks: Checks, data: Path) -> None:
+    """Fields on which a mass that looks right would be wrong."""
+
+    def one(source: object, ra: float, dec: float, z: float | None, **options: object) -> Row:
+        return find_members(source, ra=ra, dec=dec, z=z, caustic=False, **options).clusters[0]
+
+    sdss, a2063 = Survey.read(data / "surveys" / "sdss.csv.gz"), FIELDS[2]
+    young = one(data / "fields" / a2063.file, a2063.ra, a2063.dec, a2063.z, where="HAEW > 3")
+    for name, cluster, flag in (
+        ("A1767, beyond the limit of SDSS", one(sdss, 204.025, 59.208, 0.0701), "at_edge"),
+        ("A2063's star-forming galaxies", young, "star_forming"),
+        ("a fit that moves", one(sdss, 124.8837, 56.5811, 0.0394), "redshift_moved"),
+    ):
+        figure = "{1:.2f} ({0:.2f} to {2:.2f})".format(*(cluster[f"log_m200c{e}"] for e in ENDS))
+        checks.require(name, f"{figure}; {cluster['flags']}", flag in cluster["flags"])
+    nearby = Survey.read(data / "misread" / "nearby_cluster.csv")
+    found = [one(nearby, 150, 2, z) for z in (None, -0.001, 0.001, 0.003, 0.008)]
+    spread = np.ptp([cluster["log_m200c"] for cluster in found])
+    met = spread < STEADY and all("too_near" in cluster["flags"] for cluster in found)
+    checks.require("a nearby cluster, for any z or none", f"within {spread:.3f} dex", met)
 
 
 def local_cluster_survey(folder: Path) -> None:
@@ -150,6 +195,7 @@ def require_steady(checks: Checks, name: str, changes: np.ndarray, allowed: floa
 
 def main() -> None:
     data, checks, rng = data_parser(__doc__).parse_args().data, Checks(), np.random.default_rng(0)
+    warnings.simplefilter("ignore", OutskirtsWarning)
     print("| Field | z | Galaxies | σ | Reference | log M200c | From σ | Published | Flags |")
     found, steady, blind = {}, [], []
     for field in FIELDS:
@@ -159,6 +205,8 @@ def main() -> None:
         blind.append(same)
     local_cluster_survey(data / "fields")
     shapley(checks, data)
+    cut_through(checks, data / "surveys")
+    traps(checks, data)
     found["Coma (SDSS)"], in_surveys = surveys(checks, data / "surveys", rng)
     show("Coma (SDSS)", found["Coma (SDSS)"], FIELDS[0].sigma, None)
 

@@ -16,6 +16,7 @@ from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.cuts import concatenate, take
 from outskirts.core.haloes import convert_mass
 from outskirts.core.sphere import directions
+from outskirts.field_network.layers import SHELLS
 from validation import observed
 from validation.checks import Checks, data_parser
 
@@ -122,6 +123,12 @@ def galaxies(checks: Checks, z: float, seen: Observation, run: MembersResult) ->
     checks.require("  counts over true", f"{counts.round(3)}", np.abs(counts - 1).max() <= 0.07)
     checks.require("  backsplash over true", f"{splash:.3f}", abs(splash - 1) <= most_off)
     radii(checks, "  galaxies", pairs, truth["r3d"])
+    edges = np.array([0.4, 0.8, 1.6, 2.52])
+    below = (
+        run.shells[rows].cumsum(axis=1, dtype=float).sum(axis=0)[SHELLS.searchsorted(edges - 0.01)]
+    )
+    below /= (r3d[:, None] < edges).sum(axis=0)
+    checks.require(f"  within {edges} R200m", f"{below.round(3)}", np.abs(below - 1).max() < 0.12)
     entered = rows & np.isfinite(truth["infall_time"])
     times = np.transpose([pairs[f"infall_time{end}"][entered] for end in ENDS])
     intervals(checks, "  infall times in Gyr", truth["infall_time"][entered], times)

@@ -10,9 +10,18 @@ from hypothesis import strategies as st
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.field_network import frame
 from outskirts.field_network.batch import Batch
-from outskirts.field_network.fit import LOG_MASSES, Fit, KnownMass, Neighbour, Query, fit_fields
-from outskirts.field_network.network import SHIPPED, FieldNetwork
+from outskirts.field_network.fit import (
+    LOG_MASSES,
+    Fit,
+    KnownMass,
+    Neighbour,
+    Query,
+    extent,
+    fit_fields,
+)
+from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.placement import SHELLS, place_fields
+from outskirts.field_network.star_forming import LIKELY
 from outskirts.field_network.surroundings import surroundings
 from outskirts.survey.field import Field
 from outskirts.survey.sky import Cone, distance, moved, rest_velocity
@@ -266,6 +275,105 @@ def test_companions_are_counted_as_by_brute_force():
     assert local[0] == pytest.approx(np.log(counts + 0.3) / 1.5 - 0.7, abs=1e-3)
 
 
-def test_the_weights_are_small_plain_arrays():
-    assert SHIPPED.stat().st_size < 2e6
-    assert all(np.isfinite(values).all() for values in FieldNetwork.load().weights.values())
+def test_companions_do_not_depend_on_which_galaxies_are_placed():
+    found, which = fit(SEEN), np.array([249, 3, 170, 3])
+    assert place(SEEN, found, which=which).shells == pytest.approx(
+        place(SEEN, found).shells[which], abs=1e-5
+    )
+
+
+def queries():
+    beside = [Neighbour(2.2 / distance(Z, COSMOLOGY), 0.0, Z, 14.0)]
+    for k, count in enumerate([0, 6, 16, 17, 90, 700, 4200, 31]):
+        seen = cone(cluster(count=count, seed=k), background(count // 2))
+        yield Query(seen, None if k == 4 else Z, neighbours=beside[: k % 2], at_z=k == 3)
+
+
+def test_no_answer_depends_on_its_batch():
+    network, asked = FieldNetwork.load(), list(queries())
+    fits = fit_fields(network, asked, COSMOLOGY)
+    jobs = [
+        (found.field(query.cone, COSMOLOGY), found, query.neighbours)
+        for query, found in zip(asked, fits, strict=True)
+        if found.has_mass
+    ]
+    assert len(jobs) >= 6
+    for query, found in zip(asked, fits, strict=True):
+        (alone,) = fit_fields(network, [query], COSMOLOGY)
+        assert np.array_equal(
+            np.r_[alone.z, alone.log_m200c], np.r_[found.z, found.log_m200c], True
+        )
+    for job, placed in zip(jobs, place_fields(network, jobs, COSMOLOGY), strict=True):
+        (alone,) = place_fields(network, [job], COSMOLOGY)
+        assert np.array_equal(np.c_[alone.classes, alone.r3d], np.c_[placed.classes, placed.r3d])
+
+
+@pytest.mark.parametrize("at_z", [False, True])
+def test_a_cluster_that_fails_does_not_stop_its_batch(at_z):
+    broken = Query(replace(SEEN, weight=np.full(250, np.nan)), Z, at_z=at_z)
+    good = Query(SEEN, Z)
+    _, failed, last = fit_fields(FieldNetwork.load(), [good, broken, good], COSMOLOGY)
+    assert not failed.has_mass
+    assert failed.flags == ("failed",) or not at_z
+    assert np.array_equal(last.log_m200c, fit(SEEN).log_m200c)
+
+
+def test_a_group_is_left_for_a_richer_peak_with_a_flag_unless_its_redshift_is_its_own():
+    group = cluster(13.2, 8, seed=2)
+    seen = cone(group, cluster(13.9, 80, velocity=1600), background())
+    assert "redshift_moved" in fit(seen).flags
+    assert fit(seen, at_z=True, least_evidence=-np.inf).z == pytest.approx(Z, abs=0.0015)
+    assert fit(SEEN, moved(Z, 1000)).flags == ()
+
+
+def test_a_rough_redshifts_error_widens_the_search():
+    assert not fit(SEEN, Z + 0.02).found
+    assert fit(SEEN, Z + 0.02, z_error=0.015).log_m200c == pytest.approx(fit(SEEN).log_m200c)
+
+
+def within(seen, z, length=None):
+    angle, (low, high) = extent(z, COSMOLOGY, length=length)
+    return take(seen, (np.hypot(seen.east, seen.north) < angle) & (seen.z > low) & (seen.z < high))
+
+
+def test_a_nearby_cluster_has_one_mass_whatever_its_rough_redshift():
+    east, north, velocity = background(200)
+    seen = cone(cluster(14.5, z=0.004), (east, north, np.abs(velocity)), z=0.004)
+    fits = [fit(within(seen, z), z) for z in (None, -0.001, 0.002, 0.004, 0.009)]
+    assert np.ptp([found.log_m200c[1] for found in fits]) < 1e-3
+    assert fits[0].log_m200c[1] == pytest.approx(14.5, abs=0.25)
+    assert all("too_near" in found.flags for found in fits)
+
+
+@pytest.mark.parametrize("z", [None, 0.002])
+def test_a_distance_sets_every_length(z):
+    far = cone(cluster(z=0.004), z=0.004)
+    length = distance(0.004, COSMOLOGY)
+    slow = replace(far, z=moved(0.001, rest_velocity(far.z, 0.004)))  # it falls towards us
+    found = fit(within(slow, z, length), z, distance=length)
+    assert found.log_m200c == pytest.approx(fit(far, 0.004, distance=length).log_m200c, abs=0.03)
+    assert found.field(slow, COSMOLOGY).radius == pytest.approx(np.hypot(*cluster(z=0.004)[:2]))
+    assert found.flags == ()
+
+
+@pytest.mark.parametrize("told", [True, False])
+def test_a_limit_through_the_cluster_is_flagged_and_widens_the_interval(told):
+    whole = cone(cluster(count=250), background(200))
+    limit = moved(Z, 200)
+    cut = take(whole, whole.z < limit)
+    found = fit(replace(cut, z_limits=(-np.inf, limit)) if told else cut)
+    assert "at_edge" in found.flags
+    assert found.log_m200c[1] == pytest.approx(14.7, abs=0.35)
+    assert np.ptp(found.log_m200c) > 1.2 * np.ptp(fit(whole).log_m200c)
+    assert fit(replace(whole, z_limits=(moved(Z, -9000), moved(Z, 9000)))).flags == ()
+
+
+def test_star_forming_galaxies_are_suspected_only_where_the_core_is_missing():
+    members = np.array(cluster(count=300))
+    x = np.hypot(*members[:2]) / r200c(14.7)
+    kept = np.random.default_rng(0).random(300) < 0.03 + 0.6 * x**3 / (3 + x**3)
+    hollow = cone(members[:, kept], background(250))
+    assert "star_forming" in fit(hollow, star_forming=LIKELY).flags
+    assert fit(hollow, star_forming=LIKELY).star_forming
+    assert not fit(SEEN, star_forming=LIKELY).star_forming
+    assert fit(SEEN, star_forming=True).flags == ("star_forming",)

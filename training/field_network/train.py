@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch
 
-from outskirts.field_network.training.descent import RATE, descend
 from outskirts.field_network.training.examples import Example, make_examples
 from outskirts.field_network.training.loss import losses
 from outskirts.field_network.training.model import Model
 from training.field_network.cases import MASSES, Surveys, any_case
+from training.field_network.descent import RATE, descend
 from training.field_network.scenes import BOXES, ORDINARY, Universe
 from training.field_network.surveys import any_survey, fair_survey
 

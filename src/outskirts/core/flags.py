@@ -17,9 +17,9 @@ CLUSTER = {
     "at_edge": "The survey's redshifts end within two dispersions of the cluster, so part of it is "
     "missing. The mass allows for that, with a wider interval, and is less sure than others. "
     "Sigma, the caustic and the counts do not, and are too low. Use a survey that reaches further.",
-    "star_forming": "The galaxies seem to be star-forming ones alone, of which a cluster's core "
-    "has few. The mass may be too low, and sigma and the caustic may be wrong. Use all galaxies if "
-    "you have them. If the survey is of HI or emission lines, say so with `star_forming=True`.",
+    "star_forming": "The galaxies are, or seem to be, star-forming ones alone, of which a "
+    "cluster's core has few. The mass is rough and may be too low; sigma and the caustic may be "
+    "wrong. Use all the galaxies if you have them, or else give `star_forming=True`.",
     "redshift_moved": "The fitted redshift is far from the given one, z_given. If that was "
     "precise, the fit is of another structure on the same line of sight.",
     "too_near": "The cluster is so near that its redshift is no measure of its distance, so every "

@@ -117,7 +117,7 @@ def _doubts(fit: Fit, query: Query, cosmology: Cosmology) -> dict[str, bool]:
     young = chance_from_field(query.star_forming, reading.p_star_forming) > STAR_FORMING
     return {
         "at_edge": _room(fit.z, query) < 2 * sigma or reading.p_edge > EDGE,
-        "star_forming": query.star_forming < 1 and (young or fit.star_forming),
+        "star_forming": young or fit.star_forming,
         "redshift_moved": LIGHT * shift > max(_MOVED, 1.5 * sigma),
         "second_peak": reading.p_blend > BLEND,
         "off_centre": reading.p_off_centre > 0.5 and off > OFF_CENTRE,

@@ -1,12 +1,13 @@
 """The field network's weights, and the card that says what they were trained on."""
 
+import os
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 
-from outskirts.core.errors import require
+from outskirts.core.errors import InputError, require
 from outskirts.field_network.layers import SIZES
 from outskirts.field_network.query import LOG_MASSES
 from outskirts.io import store
@@ -70,14 +71,17 @@ class FieldNetwork:
         Parameters
         ----------
         path : path, optional
-            A folder that ``outskirts train --classifier field`` wrote, or the network's file.
+            A folder that ``outskirts train --classifier field`` wrote, the network's file in it,
+            or the result of that training.
         """
         if path is None:
             return _shipped()
-        if isinstance(path, FieldNetwork):
-            return path
-        path = Path(path).expanduser()
+        if isinstance(given := getattr(path, "network", path), FieldNetwork):
+            return given
         advice = "Give a folder that 'outskirts train --classifier field' wrote."
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"`network` cannot be a {type(path).__name__}. {advice}")
+        path = Path(path).expanduser()
         if path.is_dir():
             require((path / FILE).is_file(), f"{path} holds no field network. {advice}")
             path /= FILE

@@ -1,6 +1,6 @@
 """The optimiser."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -19,12 +19,10 @@ def descend(
     steps: int,
     masses: tuple[float, float],
     rate: float = RATE,
-    weights: Mapping[str, float] = WEIGHTS,
 ) -> Iterator[dict[str, float]]:
     """Take each step on the batch that ``draw`` gives, and yield that batch's losses.
 
-    Only the parameters that require a gradient move, and only the losses in ``weights`` count.
-    ``masses`` bound the prior.
+    Only the parameters that require a gradient move. ``masses`` bound the prior.
     """
     named = {name: p for name, p in model.named_parameters() if p.requires_grad}
     hidden = [name for name, p in named.items() if p.ndim == 2 and name != "answer.weight"]
@@ -33,7 +31,7 @@ def descend(
     for step in range(1, steps + 1):
         parts = losses(model, draw(), masses)
         model.zero_grad()
-        torch.stack([weight * parts[name] for name, weight in weights.items()]).sum().backward()
+        torch.stack([weight * parts[name] for name, weight in WEIGHTS.items()]).sum().backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 3, error_if_nonfinite=True)
         now = adam.param_groups[0]["lr"] = rate * min(step / 50, 1, 1.3 * (1.003 - step / steps))
         adam.step()
@@ -48,8 +46,7 @@ def _muon(matrix: Tensor, momentum: Tensor, rate: float) -> None:
 
     PyTorch's own works in bfloat16, which is very slow on most processors.
     """
-    if matrix.grad is None:
-        return
+    assert matrix.grad is not None
     step = matrix.grad.lerp(momentum.lerp_(matrix.grad, 0.05), 0.95)
     tall = step.shape[0] > step.shape[1]
     step = (step.T if tall else step) / (step.norm() + 1e-12)
