@@ -6,14 +6,14 @@ Lengths and masses are scaled as in `outskirts.field_network.frame`, so the Hubb
 
 from pathlib import Path
 
-import h5py
 import numpy as np
 from scipy.spatial import KDTree
 
-from outskirts.core.cosmology import Cosmology, G
+from outskirts.core.cosmology import G
 from outskirts.field_network.frame import HUBBLE, matter, r200c, scale, usual_sigma
+from outskirts.simulations.nbody import read_box
 from training.boxes import REDSHIFTS, TURNAROUND
-from training.simulator.merge import _potential
+from training.simulator.merge import orbit_reach
 
 SPHERE = 32.0  # within this distance of a cluster, galaxies are its own surroundings
 GYR = 977.79  # 1 / (km/s/Mpc)
@@ -34,25 +34,19 @@ class Box:
     """One snapshot, with a central galaxy added to each cluster."""
 
     def __init__(self, folder: Path, z: float) -> None:
-        with h5py.File(folder / f"z{z:.2f}.hdf5") as file:
-            self.cosmology = Cosmology(float(file.attrs["h"]), float(file.attrs["omega_m"]))
-            self.z = 1 / float(file.attrs["scale_factor"]) - 1
-            size = float(file.attrs["box_size"])
-            galaxies, clusters, orbits = (
-                {name: values[:] for name, values in file[group].items()}
-                for group in ("galaxies", "clusters", "orbits")
-            )
-        self.scale = scale(self.z, self.cosmology)
-        self.matter = matter(self.z, self.cosmology)
+        snapshot, orbits = read_box(folder / f"z{z:.2f}.hdf5")
+        galaxies, clusters, simulation = snapshot.galaxies, snapshot.clusters, snapshot.simulation
+        factor = scale(simulation.redshift, simulation.cosmology)
+        length = factor * simulation.scale_factor
+        assert simulation.box_size is not None
+        self.size = simulation.box_size * length
+        self.matter = matter(simulation.redshift, simulation.cosmology)
         self.turnaround = TURNAROUND[REDSHIFTS.index(z)]
-        length, mass = self.scale / (1 + self.z) / self.cosmology.h, self.scale / self.cosmology.h
-        self.size = size * length
-        self.centre = clusters["position"].astype(float) * length % self.size
-        self.motion = clusters["velocity"].astype(float)
-        self.log_mass = np.log10(clusters["m200c"].astype(float) * mass)
-        self.r200m = clusters["r200m"].astype(float) * length
+        self.centre, self.motion = clusters["position"] * length % self.size, clusters["velocity"]
+        self.log_mass = np.log10(clusters["m200c"] * factor)
+        self.r200m = snapshot.r200m * factor
 
-        position = np.vstack([self.centre, galaxies["position"].astype(float) * length % self.size])
+        position = np.vstack([self.centre, galaxies["position"] * length % self.size])
         self.tree = KDTree(position, boxsize=self.size, balanced_tree=False)
         self.flat_tree = KDTree(position[:, :2], boxsize=self.size, balanced_tree=False)
         drift = np.random.default_rng(0).normal(0, _CENTRAL_SPEED, self.motion.shape)
@@ -66,13 +60,11 @@ class Box:
 
         self._cluster, self._galaxy = orbits["cluster"], orbits["galaxy"] + len(centrals)
         self._orbiting = np.isfinite(orbits["first_pericentre"])
-        self._entry = orbits["first_inside_r200m"] * self.scale * HUBBLE / GYR
+        self._entry = orbits["first_inside_r200m"] * factor * HUBBLE / GYR
         np.fmax.at(self.table[:, SETTLED], self._galaxy, self._entry)
         r, speed = self._pairs()
-        r, grid = r / self.r200m[self._cluster], np.geomspace(1e-3, 10, 400)
-        depth = (G * clusters["m200m"].astype(float) * mass / self.r200m)[self._cluster]
-        energy = speed**2 / 2 / depth + _potential(np.maximum(r, 1e-3))
-        reach = np.interp(energy, _potential(grid), grid)
+        r, depth = r / self.r200m[self._cluster], G * clusters["m200m"] * factor / self.r200m
+        reach = orbit_reach(r, speed**2 / 2 / depth[self._cluster])
         np.minimum.at(self.table[:, REACH], self._galaxy[r < 1], reach[r < 1])
         self._spheres: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
