@@ -18,7 +18,6 @@ RUNS = {
     "nbody": ("fine", 1),
     "nbody-wide": ("wide", 5),
     "nbody-bright": ("bright", 3),
-    "nbody-groups": ("groups", 4),
     "nbody-wide-full": ("wide-full", 7),
     "nbody-groups-full": ("groups-full", 6),
     "nbody-full": ("fine-full", 8),

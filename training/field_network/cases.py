@@ -1,6 +1,5 @@
 """Training cases: a scene through a survey, as the network's view and the right answers."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +22,7 @@ from outskirts.field_network.training.examples import UNKNOWN, Answers, Case
 from training.field_network.boxes import CENTRAL, ENTRY, ORBITING, SETTLED, SPACING
 from training.field_network.galaxies import any_population
 from training.field_network.scenes import Scene, Universe, deepened
-from training.field_network.surveys import MockSurvey, any_survey
+from training.field_network.surveys import MockSurvey, any_survey, fair_survey
 
 MASSES = (12.5, 16.0)  # the flat prior on the scaled log mass
 EMPTY = 0.14  # the share of scenes with no cluster
@@ -31,14 +30,14 @@ MOST_COPIES = 10
 FEWEST_MEMBERS = 3
 _PARENTS = (12.9, 14.8)  # the log masses of which the boxes hold many clusters
 
-Surveys = Callable[[float, np.random.Generator], MockSurvey]
 
-
-def any_case(universe: Universe, rng: np.random.Generator, surveys: Surveys = any_survey) -> Case:
+def any_case(universe: Universe, rng: np.random.Generator, fair: bool = False) -> Case:
     """A case whose mass, survey and number of galaxies are drawn independently.
 
     In a box, the number of galaxies tells the mass. In a survey of unknown depth it does not.
+    A ``fair`` case has a `fair_survey`, and is as near to its box's own scale as can be.
     """
+    surveys = fair_survey if fair else any_survey
     while True:
         log_mass = rng.uniform(*MASSES)
         survey, population = surveys(float(usual_sigma(log_mass)), rng), any_population(rng)
@@ -48,7 +47,7 @@ def any_case(universe: Universe, rng: np.random.Generator, surveys: Surveys = an
         if empty:  # what chooses a cluster's members, or crowds round it, needs a cluster
             survey = replace(survey, members=MockSurvey.members, on_galaxy=rng.random() < 0.6)
             survey = replace(survey, taper=MockSurvey.taper) if uniform else survey
-        parent = _parent(log_mass, rng)
+        parent = _own_scale(log_mass, rng) if fair else _parent(log_mass, rng)
         reach = survey.reach + abs(survey.centre) * float(r200c(log_mass)) + 0.3
         for _ in range(3):
             if empty:
@@ -123,6 +122,11 @@ def _parent(log_mass: float, rng: np.random.Generator) -> float:
         parent = log_mass + (rng.uniform(0.1, 1.1) if shrunk else rng.normal(0, 0.25))
         if parent > _PARENTS[0] and not (shrunk and parent > _PARENTS[1]):
             return parent
+
+
+def _own_scale(log_mass: float, rng: np.random.Generator) -> float:
+    """A shrunken cluster has too cold a background, and so too few interlopers."""
+    return max(log_mass, _PARENTS[0]) + rng.normal(0, 0.15)
 
 
 def _to_galaxy(galaxies: Galaxies, sigma: float) -> complex:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -10,13 +10,12 @@ import torch
 from outskirts.field_network.training.examples import Example, make_examples
 from outskirts.field_network.training.loss import losses
 from outskirts.field_network.training.model import Model
-from training.field_network.cases import MASSES, Surveys, any_case
+from training.field_network.cases import MASSES, any_case
 from training.field_network.descent import RATE, descend
 from training.field_network.scenes import BOXES, ORDINARY, Universe
-from training.field_network.surveys import any_survey, fair_survey
 
 STEPS = 14_000
-SETTLING = 14  # steps of the first stage to each of the second
+SETTLING = 9  # steps of the first stage to each of the second
 BATCH = 128
 FRESH = 30  # new examples at each step; they cost more to make than to learn from
 KEPT = 60_000
@@ -24,7 +23,7 @@ KEPT = 60_000
 
 def train(model: Model, boxes: dict, steps: int, seed: int, keep: Callable[[], None]) -> None:
     """Train the whole network, on every kind of survey. ``keep`` is called now and then."""
-    _run(model, boxes, BOXES, any_survey, steps, RATE, seed, keep)
+    _run(model, boxes, False, steps, RATE, seed, keep)
 
 
 def settle(model: Model, boxes: dict, steps: int, seed: int) -> None:
@@ -35,14 +34,13 @@ def settle(model: Model, boxes: dict, steps: int, seed: int) -> None:
     """
     for name, values in model.named_parameters():
         values.requires_grad_(name.startswith("place"))
-    _run(model, boxes, ORDINARY, fair_survey, steps, RATE / 5, seed + 1, lambda: None)
+    _run(model, boxes, True, steps, RATE / 4, seed + 1, lambda: None)
 
 
 def _run(
     model: Model,
     boxes: dict,
-    weights: Mapping[str, float],
-    surveys: Surveys,
+    fair: bool,
     steps: int,
     rate: float,
     seed: int,
@@ -51,13 +49,14 @@ def _run(
     """Optimise, and report the losses on the held-out slab."""
 
     def fresh(universe: Universe, rng: np.random.Generator) -> list[Example]:
-        return make_examples([any_case(universe, rng, surveys) for _ in range(FRESH)], rng)
+        return make_examples([any_case(universe, rng, fair) for _ in range(FRESH)], rng)
 
     def draw() -> list[Example]:
         kept.extend(fresh(universe, rng))
         return [kept[k] for k in rng.integers(len(kept), size=BATCH)]
 
     torch.manual_seed(seed)
+    weights = ORDINARY if fair else BOXES
     universe, unseen = Universe(boxes, weights), Universe(boxes, weights, held_out=True)
     rng, other = np.random.default_rng(seed), np.random.default_rng(0)
     held_out = [example for _ in range(80) for example in fresh(unseen, other)]

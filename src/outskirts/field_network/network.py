@@ -55,7 +55,7 @@ class FieldNetwork:
     Examples
     --------
     >>> FieldNetwork.load().card.masses
-    (12.6, 16.0)
+    (12.5, 16.0)
     """
 
     card: NetworkCard
