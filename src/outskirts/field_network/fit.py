@@ -32,7 +32,7 @@ __all__ += ["extent", "fit_fields", "mass_quantiles"]
 MAX_REDSHIFT = 1.1
 MIN_REDSHIFT = 0.01  # nearer than this, a cluster's own motion is over a tenth of its redshift
 # The network's probabilities at which a flag is raised.
-BLEND, EDGE, STAR_FORMING = 0.07, 0.3, 0.25
+BLEND, EDGE, STAR_FORMING = 0.07, 0.5, 0.15
 _MARGINS = (0.2, 0.4)  # dex inside the prior's ends, where masses are calibrated
 _MOVED = 800.0  # km/s; the least change in redshift that is flagged
 _AT_ONCE = 256  # searches, which bounds the memory that their views take

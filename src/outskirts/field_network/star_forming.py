@@ -3,7 +3,7 @@
 import re
 
 UNLIKELY = 0.05  # with no other sign: their share among the training's surveys that do not say
-LIKELY = 0.95
+LIKELY = 0.8
 
 # Star-formation rates, emission lines and cold gas, as catalogues name them.
 _TRACER = re.compile(
@@ -22,7 +22,7 @@ def chance_from_cut(where: str | None) -> float:
     Examples
     --------
     >>> [chance_from_cut(cut) for cut in ("HAEW > 3", "-11 <= log_sSFR", "sfr < 1", "alpha > 2")]
-    [0.95, 0.95, 0.05, 0.05]
+    [0.8, 0.8, 0.05, 0.05]
     """
     names = (left or right for left, right in _ABOVE.findall(where or ""))
     return LIKELY if any(map(_TRACER.search, names)) else UNLIKELY
