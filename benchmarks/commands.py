@@ -21,7 +21,7 @@ import outskirts
 from benchmarks.members import scattered, toy_field, write_survey
 
 # The side of a simulation's box in Mpc, the clusters of a survey, and the galaxies behind one.
-SIZES = {"small": (75, 20, 0), "large": (150, 300, 100_000)}
+SIZES = {"small": (75, 20, 0), "large": (120, 250, 100_000)}
 _NARROW = "features=['gas'], radii=['rsp'], thresholds=[3, 5], inner_thresholds=[], history=False"
 
 # Each step's command line and Python. Only the command also saves, unless the Python says so.
