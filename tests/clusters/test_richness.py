@@ -44,15 +44,25 @@ def test_groups_chosen_by_their_counts_get_unbiased_masses_and_honest_errors(see
         Counts(seen, seen / density, np.ones(len(true)), density),
         likelihoods(kinematic, 0.25),
     )
-    found = relation.fit_relation(counts, rows, LOG_MASSES)
-    expected, width = found.predict(counts)
-    rows *= relation.prior(LOG_MASSES - expected[:, None], width[:, None])
+    found = relation.fit_relation(counts, rows, found=False)
+    rows = found.posterior(counts, rows)
     low, median, high = np.array([mass_quantiles(row / row.sum(), INTERVAL) for row in rows]).T
     assert found.terms[1] == pytest.approx(1, abs=0.12)
     for part in seen < 8, seen > 20, density < 0.003:
         assert np.median((median - true)[part]) == pytest.approx(0, abs=0.04)
     assert np.std(median - true) < 0.65 * np.std(kinematic - true)
     assert np.mean((low < true) & (true < high)) == pytest.approx(0.68, abs=0.08)
+
+
+def test_inflated_motions_of_poor_groups_do_not_reach_their_masses():
+    rng = np.random.default_rng(0)
+    seen = 3 + 4 * rng.pareto(1.3, 3000).clip(max=60)
+    true = 12.6 + np.log10(seen) - relation.LUCK / (seen + 1) + rng.normal(0, 0.5 / np.sqrt(seen))
+    rows = likelihoods(true + 1.2 / (seen + 1) * (seen < 10) + rng.normal(0, 0.2, len(seen)), 0.2)
+    counts = Counts(seen, seen / 0.01, np.ones(len(seen)), np.full(len(seen), 0.01))
+    for found, bias in (True, 0), (False, 0.25):
+        fitted = relation.fit_relation(counts, rows, found).posterior(counts, rows) @ LOG_MASSES
+        assert np.median((fitted - true)[seen < 5]) == pytest.approx(bias, abs=0.07)
 
 
 def test_haloes_drawn_from_tinkers_function_give_it_back_though_many_are_missed():
@@ -63,7 +73,7 @@ def test_haloes_drawn_from_tinkers_function_give_it_back_though_many_are_missed(
         footprint=SimpleNamespace(solid_angle=3.0),
         density=lambda z, _: 0.02 * np.exp(-z / 0.03),
     )
-    law = relation.Relation((3.6, -2), np.array([14.0, 1, 0, 0, 0]), np.eye(5), 0.1, 0.5, 100)
+    law = relation.Relation((3.6, -2), np.array([14.0, 1, 0, 0]), np.eye(4), 0.1, 0.5, 100)
     shells = np.linspace(0.02, 0.12, 11)
     volumes = np.diff(PLANCK.comoving_volume(shells).value) * 3 / (4 * np.pi)
     grid, drawn = np.arange(13.205, 15.4, 0.01), []
@@ -78,8 +88,10 @@ def test_haloes_drawn_from_tinkers_function_give_it_back_though_many_are_missed(
     kept = rng.random(len(z)) < completeness(law.volume_of(mass) * survey.density(z, None))
     assert kept.mean() < 0.3
     table = mass_function(survey, z[kept], likelihoods(mass[kept], 0.02), law, 13.25, cosmology)
-    assert table["log_m200c"][0] == 13.375
+    assert table["completeness"].min() > 0.8
     assert np.all(np.diff(table["volume"]) >= 0)
     miss = (table["density"] - table["tinker"]) / table["density_error"]
     assert np.abs(miss[table["n_clusters"] > 20]).max() < 3
-    assert np.array(table["density"] / table["tinker"])[:5] == pytest.approx(1, abs=0.15)
+    assert np.array(table["density"] / table["completeness"] / table["tinker"])[
+        1:5
+    ] == pytest.approx(1, abs=0.15)

@@ -4,27 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 from outskirts.clusters.fitting import Fitted
-from outskirts.clusters.richness import relation
 from outskirts.clusters.richness.counting import count_galaxies
-from outskirts.clusters.richness.relation import Relation
+from outskirts.clusters.richness.relation import FEWEST, Relation, fit_relation
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, take
 from outskirts.field_network.fit import INTERVAL, LOG_MASSES, SHARES, mass_quantiles
 from outskirts.survey.survey import Survey
 
-FEWEST = 20  # fitted clusters that say anything of their own distribution
 # An error in dex that all kinematic masses share, from how fast galaxies move against dark matter.
 # No number of clusters lessens it.
 ZERO_POINT = 0.05
+# What lies along the line of sight misleads counts and motions alike, by this much for a rich
+# cluster and for one of a single galaxy. From the training boxes.
+_PROJECTION = (0.05, 0.3)
 _LEAST_COVERED = 0.7  # below this a cluster is at the survey's edge
 _APART = 3.0  # standard deviations between the two masses, beyond which they disagree
 _SMOOTHING = 0.08  # dex, of the sample's distribution of masses
 _FLAT = 5  # clusters' worth of the flat prior that is mixed into it
 _COLUMNS = ("log_m200c_richness", "log_m200c_richness_error", "richness", "coverage")
-_STEP = LOG_MASSES[1] - LOG_MASSES[0]
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Calibrated:
 
     The first ``n_listed`` are the user's, and the rest their unlisted neighbours. ``columns`` and
     ``posterior`` have a row for each cluster. The posterior, over `LOG_MASSES`,
-    is that from motions and counts together, without the `ZERO_POINT`.
+    is that from motions and counts together, less the errors that both share.
     """
 
     fitted: list[Fitted]
@@ -50,17 +49,25 @@ class Calibrated:
 
 
 def calibrate(
-    survey: Survey, fitted: Sequence[Fitted], listed: int, richness: bool, cosmology: Cosmology
+    survey: Survey,
+    fitted: Sequence[Fitted],
+    listed: int,
+    cosmology: Cosmology,
+    *,
+    richness: bool,
+    found: bool = False,
 ) -> Calibrated:
     """With ``richness``, add the counts to each mass, if the survey allows it.
 
     Otherwise each mass stays the cluster's own, and only its galaxies' places heed the others.
+    The first ``listed`` clusters are the sample: a user's list, or those that were ``found``.
     """
     free = [i for i, one in enumerate(fitted) if one.fit.found and not one.target.mass_given]
-    few = f"too few clusters were fitted to calibrate counts ({len(free)}, where it takes {FEWEST})"
-    reason = "" if not richness else few if len(free) < FEWEST else survey.why_uneven
+    count = sum(i < listed for i in free)
+    few = f"too few clusters were fitted to calibrate counts ({count}, where it takes {FEWEST})"
+    reason = "" if not richness else few if count < FEWEST else survey.why_uneven
     if richness and not reason:
-        return _with_counts(survey, fitted, free, listed, cosmology)
+        return _with_counts(survey, fitted, free, listed, found, cosmology)
     fitted = list(fitted)
     for sample in [i for i in free if i < listed], [i for i in free if i >= listed]:
         if len(sample) >= FEWEST:
@@ -77,39 +84,51 @@ def with_own_prior(posteriors: np.ndarray) -> np.ndarray:
     A list holds more light clusters than heavy ones, so more are fitted too heavy than too light.
     """
     found = posteriors
+    smooth = _normalised(np.exp(-0.5 * ((LOG_MASSES - LOG_MASSES[:, None]) / _SMOOTHING) ** 2))
     for _ in range(8):
-        others = gaussian_filter1d(found.sum(axis=0) - found, _SMOOTHING / _STEP, axis=1)
+        others = (found.sum(axis=0) - found) @ smooth
         found = _normalised(posteriors * (others + _FLAT / len(LOG_MASSES)))
     return found
 
 
 def _with_counts(
-    survey: Survey, fitted: Sequence[Fitted], free: list[int], listed: int, cosmology: Cosmology
+    survey: Survey,
+    fitted: Sequence[Fitted],
+    free: list[int],
+    listed: int,
+    found: bool,
+    cosmology: Cosmology,
 ) -> Calibrated:
     measured = np.flatnonzero([one.fit.has_mass for one in fitted])
     counts = count_galaxies(survey, [fitted[i] for i in measured.tolist()], cosmology)
-    likelihood, is_free = _posteriors(fitted, free), np.isin(measured, free)
-    found = relation.fit_relation(counts.take(is_free), likelihood, LOG_MASSES)
-    expected, width = found.predict(counts)
-    prior = relation.prior(LOG_MASSES - expected[is_free, None], width[is_free, None])
+    likelihood, is_free, ours = (
+        _posteriors(fitted, free),
+        np.isin(measured, free),
+        np.less(free, listed),
+    )
+    relation = fit_relation(counts.take(is_free).take(ours), likelihood[ours], found)
+    expected, width = relation.predict(counts)
     posterior = np.zeros((len(fitted), len(LOG_MASSES)), np.float32)
-    posterior[free] = _normalised(likelihood * prior)
+    posterior[free] = relation.posterior(counts.take(is_free), likelihood)
 
     low, kinematic, high = _quantiles(likelihood, INTERVAL).T
-    apart = abs(kinematic - expected[is_free]) > _APART * np.hypot((high - low) / 2, width[is_free])
+    inflated = expected + relation.inflation / (counts.seen + 1)
+    apart = abs(kinematic - inflated[is_free]) > _APART * np.hypot((high - low) / 2, width[is_free])
     raised = {"methods_disagree": apart, "at_edge": counts.coverage[is_free] < _LEAST_COVERED}
-    widened = _normalised(gaussian_filter1d(posterior[free], ZERO_POINT / _STEP, axis=1))
-    intervals, quantiles = (_quantiles(widened, shares) for shares in (INTERVAL, SHARES))
+    intervals, quantiles = (_quantiles(posterior[free], shares) for shares in (INTERVAL, SHARES))
+    shared = ZERO_POINT**2 + _PROJECTION[0] ** 2 + _PROJECTION[1] ** 2 / (counts.seen[is_free] + 1)
+    wider = np.sqrt(1 + shared / (np.ptp(intervals, axis=1) / 2) ** 2)[:, None]
+    intervals, quantiles = (x[:, [1]] + (x - x[:, [1]]) * wider for x in (intervals, quantiles))
     fitted = list(fitted)
     for k, i in enumerate(free):
         fit = replace(fitted[i].fit, log_m200c=intervals[k], log_masses=quantiles[k])
         fitted[i] = replace(fitted[i], fit=fit).flagged(*(f for f, on in raised.items() if on[k]))
 
-    known = expected, np.hypot(width, ZERO_POINT), counts.volume * found.density, counts.coverage
+    known = expected, np.hypot(width, ZERO_POINT), counts.volume * relation.density, counts.coverage
     columns = {name: np.full(len(fitted), np.nan) for name in _COLUMNS}
     for name, values in zip(_COLUMNS, known, strict=True):
         columns[name][measured] = values
-    return Calibrated(fitted, listed, found, "", columns, posterior)
+    return Calibrated(fitted, listed, relation, "", columns, posterior)
 
 
 def _posteriors(fitted: Sequence[Fitted], which: Sequence[int]) -> np.ndarray:

@@ -25,7 +25,7 @@ from outskirts.membership.apply import ModelSource
 from outskirts.report.warn import warns
 from outskirts.survey.survey import Survey
 
-_MIN_MASSES = (1e12, 1e16)  # Msun
+_MIN_MASSES = (3e12, 1e16)  # Msun
 
 
 @warns
@@ -74,7 +74,7 @@ def find_clusters(
     least = value_of(min_mass, "Msun", "min_mass")
     require(
         _MIN_MASSES[0] <= least <= _MIN_MASSES[1],
-        f"`min_mass` = {least:g} is no group's mass. Give it in Msun with no h, like 3e13.",
+        f"`min_mass` = {least:g} must be {_MIN_MASSES[0]:g} Msun or more, with no h, like 3e13.",
     )
     cosmology = cosmology_of(cosmology, h0, omega_m)
     loaded, executor = FieldNetwork.load(network), Executor(jobs, scheduler)
@@ -86,7 +86,9 @@ def find_clusters(
     )
     with executor:
         fitted = find_groups(survey, setup, least)
-        everything = calibrate(survey, fitted, len(fitted), richness, cosmology)
+        everything = calibrate(
+            survey, fitted, len(fitted), cosmology, richness=richness, found=True
+        )
         masses = np.array([one.fit.log_m200c[1] for one in everything.fitted])
         heavy = np.argsort(-masses, kind="stable")[: np.sum(masses >= np.log10(least))]
         lighter = len(fitted) - len(heavy)

@@ -157,7 +157,7 @@ def find_members(
     )
     with executor:
         fitted = _fit_with_neighbours(survey, fit_alone(survey, targets, setup, recentre), setup)
-        calibrated = calibrate(survey, fitted, len(targets), richness, cosmology)
+        calibrated = calibrate(survey, fitted, len(targets), cosmology, richness=richness)
         notes = (
             *(_far_off(survey, fitted[0]) if single else ()),
             *notes,

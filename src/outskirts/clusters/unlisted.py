@@ -43,7 +43,7 @@ def name_unlisted(
     best = order[np.unique(other[order], return_index=True)[1]]
     near, counts = np.full(len(others), -1), np.zeros((2, len(others)))
     near[other[best]], counts[:, other[best]] = cluster[best], [n[best] for n in lent.values()]
-    table = cluster_table(others, {}, (), {}, cosmology)[_LISTED]
+    table = cluster_table(others, {}, (), {}, cosmology)[(*_LISTED, "flags")]
     names = np.array([*(one.target.name for one in ours), ""])[near]
     for values, heading in zip((names, *counts), _HEADINGS.items(), strict=True):
         table.add_column(column(values, *heading))

@@ -78,8 +78,8 @@ def calibration(result: "MembersResult") -> list[Section]:
     ]
     if len(function := result.of_survey.get("mass_function", ())):
         caption = (
-            "Each mass is counted in the volume where at least half of such haloes are found, and "
-            "corrected for the rest. Errors are from Poisson noise and cosmic variance. The band "
+            f"Each mass is counted in the volume where {COMPLETE:.0%} of such haloes are found. "
+            "Errors are from Poisson noise, cosmic variance and those that are missed. The band "
             f"shows what {ZERO_POINT} dex in the masses' zero point does to the comparison."
         )
         blocks.append(Chart("mass_function", partial(_mass_function, function), caption))

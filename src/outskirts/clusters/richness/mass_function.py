@@ -16,8 +16,7 @@ from outskirts.survey.survey import Survey
 # The finder finds half of the haloes whose mean count is the first of these. The odds grow as the
 # second power of the count, until they reach the share that blends leave. From the training boxes.
 HALF_FOUND, STEEPNESS, MOST_FOUND = 4.5, 3.0, 0.97
-COMPLETE = 0.8  # the share that is found at the mass limit
-_LEAST_COMPLETE = 0.5  # a bin's volume ends where fewer are found
+COMPLETE = 0.8  # the share that is found at the mass limit, where a bin's volume ends
 _BIN = 0.25  # dex
 _MARGIN = 500.0  # km/s; nearer to a limit in redshift, a cluster may belong beyond it
 _SHELLS = 200
@@ -25,9 +24,9 @@ _SHELLS = 200
 _HEADINGS = {
     "log_m200c": Heading(f"The middle of a bin {_BIN} dex wide, in log10 M200c / Msun"),
     "n_clusters": Heading("The summed probabilities of the clusters in the bin and its volume"),
-    "density": Heading("Clusters per comoving volume and dex, over the completeness", "1 / Mpc3"),
+    "density": Heading("Clusters per comoving volume and dex", "1 / Mpc3"),
     "density_error": Heading(
-        "From Poisson noise and cosmic variance; not the masses' zero point", "1 / Mpc3"
+        "Poisson noise, cosmic variance and incompleteness; not the zero point", "1 / Mpc3"
     ),
     "completeness": Heading("The share of such haloes in the volume that the finder finds"),
     "volume": Heading("Comoving", "Mpc3"),
@@ -54,7 +53,11 @@ def mass_function(
     lightest: float,
     cosmology: Cosmology,
 ) -> Table:
-    """From the log mass ``lightest`` up. Each cluster counts in each bin by its ``posterior``."""
+    """From the log mass ``lightest`` up. Each cluster counts in each bin by its ``posterior``.
+
+    In the training boxes, projection adds about as many groups to a bin as the finder misses. So
+    the share that is missed widens the error, and does not raise the density.
+    """
     edges = np.linspace(*_depth(survey), _SHELLS + 1)
     middles = (edges[1:] + edges[:-1]) / 2
     shells = np.diff(comoving(edges, cosmology) ** 3) / 3 * survey.footprint.solid_angle
@@ -64,7 +67,7 @@ def mass_function(
     for low in np.arange(np.ceil(lightest / _BIN - 1e-6) * _BIN, heaviest, _BIN):
         masses = low + _BIN * (np.arange(5) + 0.5) / 5
         found = completeness(relation.volume_of(masses)[:, None] * density)
-        if not len(deep := np.flatnonzero(found[2] >= _LEAST_COMPLETE)):
+        if not len(deep := np.flatnonzero(found[2] >= COMPLETE)):
             continue
         inside, near, far = slice(deep[0], deep[-1] + 1), edges[deep[0]], edges[deep[-1] + 1]
         volume, epoch = shells[inside].sum(), np.average(middles[inside], weights=shells[inside])
@@ -73,8 +76,8 @@ def mass_function(
         in_bin = np.clip((_BIN / 2 - abs(LOG_MASSES - masses[2])) / step + 0.5, 0, 1)
         count = float((posterior[(z >= near) & (z <= far)] @ in_bin).sum())
         cosmic = haloes.cosmic_variance(10 ** masses[2], epoch, volume, cosmology)
-        counts = np.array([count, np.sqrt(max(count, 1) + cosmic * count**2)])
-        measured = counts / (volume * complete * _BIN)
+        error = np.sqrt(max(count, 1) + (cosmic + (1 - complete) ** 2) * count**2)
+        measured = np.array([count, error]) / (volume * _BIN)
         rows.append((masses[2], count, *measured, complete, volume, near, far, tinker.mean()))
     values = np.reshape(rows, (-1, len(_HEADINGS))).T
     return Table(

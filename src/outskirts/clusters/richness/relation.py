@@ -5,28 +5,40 @@ given count, and not the reverse, leaves the fit unbiased where clusters were ch
 counts, and builds in that light clusters are commoner than heavy ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 
 from outskirts.clusters.richness.counting import Counts
+from outskirts.field_network.fit import LOG_MASSES
 
 # Kinematic errors hide so small a scatter, so the fit may only raise these: that of a rich cluster
 # in dex, and the further one of a cluster of one galaxy, which falls as the root of the count.
 LEAST_SCATTER, LEAST_NOISE = 0.07, 0.5
+# A group that was found by its N galaxies is often a lighter halo's luck, or two in projection, and
+# so lies this many dex over N + 1 below the power law. Its motions are inflated too, so only rich
+# ones can set the law. From the training boxes.
+LUCK, RICH = 1.5, 10.0
+FEWEST = 20  # clusters that say anything of their own distribution
 _UNCOVERED = 0.3  # dex of further scatter for a cluster that is not covered at all
 _TAILS = 6.0  # the degrees of freedom of Student's t, which lets a few clusters lie far off
 _SPREAD = 1.0843  # half of its 68% interval
-# Priors on the terms of `_design`, which matter only where the clusters are few.
-_MEANS, _WIDTHS = np.array([14.0, 1.0, 0, 0, 0]), np.array([2.0, 0.2, 0.05, 0.5, 0.1])
-_MOST = 3000  # clusters that are fitted, besides the richest 500
-_STEP = 3  # of the grid of masses, in the fit
+# The means and widths of the priors on the terms of `_design`, for a list and for found groups.
+_PRIORS = {
+    False: np.array([[14.0, 1.0, 0, 0], [2.0, 0.2, 0.1, 1.0]]),
+    True: np.array([[14.0, 1.0, 0, -LUCK], [2.0, 0.2, 0.1, 1e-3]]),
+}
+_MOST = 3000  # clusters in a fit
+_GRID = np.arange(11.4, LOG_MASSES[-1], 0.05)
 
 
 @dataclass(frozen=True)
 class Relation:
-    """log10 M200c is `_design` times ``terms``, about the ``pivot`` in log volume and density."""
+    """log10 M200c is `_design` times ``terms``, about the ``pivot`` in log volume and density.
+
+    The kinematic mass of a group of N galaxies is ``inflation`` / (N + 1) dex too high.
+    """
 
     pivot: tuple[float, float]
     terms: np.ndarray
@@ -34,6 +46,7 @@ class Relation:
     scatter: float
     noise: float
     n_clusters: int
+    inflation: float = 0.0
 
     def predict(self, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
         """The median log mass at each count, and its 68% width with the fit's own error."""
@@ -41,14 +54,25 @@ class Relation:
         own = np.einsum("ij,jk,ik->i", design, self.covariance, design)
         return design @ self.terms, np.sqrt(_variance(counts, self.scatter, self.noise) + own)
 
+    def posterior(self, counts: Counts, likelihood: np.ndarray) -> np.ndarray:
+        """From counts and motions. It and the kinematic ``likelihood`` are over `LOG_MASSES`."""
+        expected, width = self.predict(counts)
+        seen_as = LOG_MASSES + (self.inflation / (counts.seen + 1))[:, None]
+        joint = _at(likelihood, seen_as) * _prior(LOG_MASSES - expected[:, None], width[:, None])
+        return joint / joint.sum(axis=1, keepdims=True)
+
     @property
     def density(self) -> float:
         """The survey's density, per comoving Mpc³, where its clusters typically are."""
         return 10 ** self.pivot[1]
 
     def mass_of(self, volume: np.ndarray) -> np.ndarray:
-        """The log mass whose mean count is that in this volume, by the power law at the pivot."""
+        """The log mass whose mean count is that in this volume, by the power law."""
         return self.terms[0] + self.terms[1] * (np.log10(volume) - self.pivot[0])
+
+    def volume_of(self, log_mass: np.ndarray) -> np.ndarray:
+        """The inverse of `mass_of`."""
+        return 10 ** (self.pivot[0] + (log_mass - self.terms[0]) / self.terms[1])
 
     def summary(self) -> dict[str, float]:
         return {
@@ -60,63 +84,74 @@ class Relation:
             "density": self.density,
         }
 
-    def volume_of(self, log_mass: np.ndarray) -> np.ndarray:
-        """The inverse of `mass_of`."""
-        return 10 ** (self.pivot[0] + (log_mass - self.terms[0]) / self.terms[1])
 
-
-def fit_relation(counts: Counts, likelihood: np.ndarray, grid: np.ndarray) -> Relation:
-    """``likelihood`` has a row for each cluster, over the ``grid`` of log masses."""
-    logs = np.log10([counts.volume, counts.density])
-    pivot = tuple(np.average(logs, axis=1, weights=counts.seen).tolist())
+def fit_relation(counts: Counts, likelihood: np.ndarray, found: bool) -> Relation:
+    """``likelihood`` has a row over `LOG_MASSES` for each cluster: listed, or else ``found``."""
     order = np.lexsort((counts.volume, -counts.seen))
-    some = np.r_[order[:500], order[500 :: max(len(order) // _MOST, 1)]]
-    counts = counts.take(some)
-    design = _design(counts, pivot)
-    grid, likelihood = _extended(grid[::_STEP], likelihood[some, ::_STEP])
+    rich = order[: max(np.sum(counts.seen >= RICH), FEWEST) if found else None][:_MOST]
+    relation = _power_law(counts.take(rich), _at(likelihood[rich], _GRID), *_PRIORS[found])
+    if not found:
+        return relation
+    some = order[:: len(order) // _MOST + 1]
+    counts, likelihood = counts.take(some), _at(likelihood[some], _GRID)
+    expected, width = (values[:, None] for values in relation.predict(counts))
+
+    def cost(inflation: float) -> float:
+        miss = _GRID - expected - inflation / (counts.seen[:, None] + 1)
+        return -np.log((likelihood * _prior(miss, width)).sum(axis=1)).sum()
+
+    return replace(relation, inflation=float(minimize_scalar(cost, bounds=(0, 4)).x))
+
+
+def _power_law(
+    counts: Counts, likelihood: np.ndarray, means: np.ndarray, widths: np.ndarray
+) -> Relation:
+    logs = np.log10([counts.volume, counts.density])
+    pivot = tuple(np.average(logs, axis=1, weights=counts.seen + 1).tolist())
+    design, count = _design(counts, pivot), len(likelihood)
 
     def cost(x: np.ndarray) -> tuple[float, np.ndarray]:
-        variance = _variance(counts, *x[-2:])
-        miss = grid - (design @ x[:-2])[:, None]
-        joint = likelihood * prior(miss, np.sqrt(variance)[:, None])
+        """The terms are in units of their priors."""
+        off, variance = x[:-2], _variance(counts, *x[-2:])
+        miss = _GRID - (design @ (means + widths * off))[:, None]
+        joint = likelihood * _prior(miss, np.sqrt(variance)[:, None])
         total = joint.sum(axis=1)
         pull = joint * (_TAILS + 1) * miss / (_TAILS * variance[:, None] / _SPREAD**2 + miss**2)
-        by_mean = pull.sum(axis=1) / total
         by_variance = ((pull * miss).sum(axis=1) / total - 1) / variance
-        off = (x[:-2] - _MEANS) / _WIDTHS
         by_width = x[-2] * by_variance.sum(), x[-1] * by_variance @ (1 / (counts.seen + 1))
-        slope = np.r_[off / _WIDTHS - by_mean @ design, np.negative(by_width)]
-        return (off @ off / 2 - np.log(total).sum()) / len(some), slope / len(some)
+        slope = np.r_[off - widths * (pull.sum(axis=1) / total @ design), np.negative(by_width)]
+        return (off @ off / 2 - np.log(total).sum()) / count, slope / count
 
     share = likelihood / likelihood.sum(axis=1, keepdims=True)
-    mean = share @ grid
-    start = np.r_[np.average(mean, weights=counts.seen), _MEANS[1:], LEAST_SCATTER, LEAST_NOISE]
-    bounds = [(None, None)] * len(_MEANS) + [(LEAST_SCATTER, 1), (LEAST_NOISE, 2)]
-    *terms, scatter, noise = minimize(cost, start, jac=True, bounds=bounds, tol=1e-11).x
-    variance = share @ grid**2 - mean**2 + _variance(counts, scatter, noise)
-    covariance = np.linalg.inv(design.T / variance @ design + np.diag(_WIDTHS**-2.0))
-    return Relation(pivot, np.array(terms), covariance, float(scatter), float(noise), len(order))
+    mean = share @ _GRID
+    level = (np.average(mean, weights=counts.seen + 1) - means[0]) / widths[0]
+    start = np.r_[level, np.zeros(len(means) - 1), LEAST_SCATTER, LEAST_NOISE]
+    bounds = [(None, None)] * len(means) + [(LEAST_SCATTER, 1), (LEAST_NOISE, 2)]
+    *off, scatter, noise = minimize(cost, start, jac=True, bounds=bounds, tol=1e-11).x.tolist()
+    variance = share @ _GRID**2 - mean**2 + _variance(counts, scatter, noise)
+    covariance = np.linalg.inv(design.T / variance @ design + np.diag(widths**-2.0))
+    return Relation(pivot, means + widths * np.array(off), covariance, scatter, noise, count)
 
 
-def prior(miss: np.ndarray, width: np.ndarray) -> np.ndarray:
+def _prior(miss: np.ndarray, width: np.ndarray) -> np.ndarray:
     """The density, but for a constant, of lying this far from the median."""
     return (1 + (miss * _SPREAD / width) ** 2 / _TAILS) ** (-(_TAILS + 1) / 2) / width
 
 
 def _design(counts: Counts, pivot: tuple[float, ...]) -> np.ndarray:
-    """A low count is more often a light group's luck; a shallow survey sees mostly centrals."""
+    """The term in density is for a shallow survey, which sees more of the centrals."""
     x, depth = np.log10(counts.volume) - pivot[0], np.log10(counts.density) - pivot[1]
-    return np.c_[np.ones(len(x)), x, x**2, 1 / (counts.seen + 1), depth]
+    return np.c_[np.ones(len(x)), x, depth, 1 / (counts.seen + 1)]
 
 
 def _variance(counts: Counts, scatter: float, noise: float) -> np.ndarray:
     return scatter**2 + noise**2 / (counts.seen + 1) + (_UNCOVERED * (1 - counts.coverage)) ** 2
 
 
-def _extended(grid: np.ndarray, likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The network knows no mass below its prior, so there the likelihood stays as at its edge."""
-    edge = (likelihood > 0).argmax(axis=1) + 1
-    level = likelihood[np.arange(len(edge)), edge][:, None]
-    below = grid[0] - (grid[1] - grid[0]) * np.arange(10, 0, -1)
-    inside = np.where(np.arange(len(grid)) < edge[:, None], level, likelihood)
-    return np.r_[below, grid], np.hstack([np.repeat(level, len(below), axis=1), inside]) + 1e-9
+def _at(likelihood: np.ndarray, log_masses: np.ndarray) -> np.ndarray:
+    """Each row at these masses. The network knows none below its prior, so there it stays level."""
+    edge = (likelihood > 0).argmax(axis=1)[:, None] + 1
+    place = (log_masses - LOG_MASSES[0]) / (LOG_MASSES[1] - LOG_MASSES[0])
+    place = np.clip(place, edge, len(LOG_MASSES) - 1.001)
+    below, above = (np.take_along_axis(likelihood, place.astype(int) + k, 1) for k in (0, 1))
+    return below + (above - below) * (place % 1) + 1e-9
