@@ -69,7 +69,7 @@ def test_neither_the_mass_function_nor_the_counts_are_learnt():
     mixture = np.c_[answer, np.full(n, np.log(0.2)), np.zeros(n)].astype(np.float32)[..., None]
     fields = {"log_mass": true, "mixture": mixture, "count": count, "part": np.zeros(n)}
     features = np.c_[count, answer]
-    change = _fit(features, 2, _mass_loss(fields), rng.random(n), 30.0)
+    change = _fit(features, 2, _mass_loss(fields), rng.random(n), [1e-3])
     shift, widening = (np.c_[features, np.ones(n)] @ change).T
     assert shift.mean() == pytest.approx(-0.15, abs=0.02)
     assert np.abs(change[:2, 0]).max() < 0.05  # least squares gives 0.25 and -0.45

@@ -8,7 +8,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, ScalarFormatter
 
-from outskirts.field_network.scoring.scores import FEWEST_IN_BIN, FEWEST_MEMBERS, Scores
+from outskirts.field_network.scoring.scores import (
+    FASTEST,
+    FEWEST_IN_BIN,
+    FEWEST_MEMBERS,
+    REACH,
+    Scores,
+)
 from outskirts.report import style
 from outskirts.report.page import MISSING, Caution, Chart, Grid, Page, Section, number
 from outskirts.simulations.observe.truth import CLASSES
@@ -91,7 +97,8 @@ def _galaxies(numbers: Mapping[str, dict]) -> list[Grid | str]:
         if (c := each["classes"])
     ]
     about_radii = (
-        "The 3D radii of the galaxies around the clusters that were found, centrals aside."
+        f"The 3D radii of the galaxies within a projected {REACH:g} R200m and {FASTEST:,.0f} km/s "
+        "of the clusters that were found, centrals aside."
     )
     about_classes = "The sum of each class's probabilities, and the true count."
     return [

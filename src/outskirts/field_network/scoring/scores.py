@@ -16,6 +16,8 @@ FEWEST_MEMBERS = 3  # seen inside R200m: with fewer, a fit is of something else
 MASS_EDGES = np.arange(12, 16.01, 0.25)
 COUNT_EDGES = np.array([FEWEST_MEMBERS, 6, 10, 20, 40, 80, 160, 320, 10**6])
 FEWEST_IN_BIN = 5
+# Galaxies are scored within these true R200m and km/s, so that two networks share the same ones.
+REACH, FASTEST = 4.0, 3000.0
 
 _CENTRAL = 0.01  # R200m: a galaxy at the very centre is inside no interval
 _DRAWS = 200
@@ -108,6 +110,8 @@ def score(runs: Sequence[tuple[Observation, np.ndarray, Table, Columns]]) -> Sco
         part |= {name: np.asarray(clusters[name]) for name in _MEASURED}
         parts.append(part | {"halo": seen.halo_places[rows]})
         used = (part["n_members"] >= FEWEST_MEMBERS)[pairs["cluster"]]
+        used &= pairs["outskirts_radius"] < REACH * np.asarray(true["r200m"])[pairs["cluster"]]
+        used &= np.abs(pairs["outskirts_velocity"]) < FASTEST
         truth = seen.truth_of(part["name"][pairs["cluster"]], pairs["row"])
         sums.append(_sums(pairs, truth, used))
     columns = concatenate(parts)

@@ -23,8 +23,12 @@ from outskirts.field_network.training.model import Model
 
 PLACES = ("classes", "3D radii", "infall times")
 
-# The pull back to the old weights. It is eased for as long as that helps on other haloes.
-_PULLS = (3.0, 0.3, 0.03, 3e-3, 3e-4)
+# The pull back to the old weights, which is eased if that helps on other haloes. The
+# mass's stays strong. With a weaker one it learns how far the box's clusters stand out from their
+# background, and is then wrong wherever a survey has favoured members or covers only the core.
+_MASS_PULLS, _PLACE_PULLS = (3000.0, 300.0, 30.0), (1.0, 0.03, 1e-3)
+_COMMON_PULL = 1e-3  # on the part of a change that is the same for all examples
+_WORTH = 0.002  # the least fall in the loss for which a pull is eased
 _CHECKED = 0.8  # haloes with a lot above this choose the pull
 _STEP = 0.04  # dex
 _WILD = 1e-4  # the chance of a true mass that bears no relation to the field
@@ -48,7 +52,7 @@ def adapt(
         read = [(_read(model, examples, network), told) for examples, told in batches]
     fields = concatenate([field | told for (field, _), told in read])
     weights = {name: values.copy() for name, values in network.weights.items()}
-    change = _fit(fields["features"], 2, _mass_loss(fields), fields["lot"], 30.0)
+    change = _fit(fields["features"], 2, _mass_loss(fields), fields["lot"], _MASS_PULLS)
     components = fields["mixture"].shape[2]
     _add(weights, "answer", slice(2 * components), change.repeat(components, axis=1))
 
@@ -65,7 +69,7 @@ def adapt(
                 weights,
                 "place_out",
                 outputs,
-                _fit(placed["features"][rows], width, loss, lot[rows], 3.0),
+                _fit(placed["features"][rows], width, loss, lot[rows], _PLACE_PULLS),
             )
             taught.append(name)
     return weights, tuple(taught)
@@ -135,42 +139,40 @@ def _class_loss(logits: np.ndarray, right: np.ndarray) -> Loss:
 
 
 def _fit(
-    features: np.ndarray, outputs: int, loss: Loss, lot: np.ndarray, freedom: float
+    features: np.ndarray, outputs: int, loss: Loss, lot: np.ndarray, pulls: Sequence[float]
 ) -> np.ndarray:
-    """The change of a linear layer, as (features + 1, outputs), with that of its bias last.
-
-    A change that is the same for all examples is pulled back less, by ``freedom`` squared.
-    """
+    """The change of a linear layer, as (features + 1, outputs), with that of its bias last."""
     mean = features.mean(axis=0)
     spread = float(np.sqrt(np.mean((features - mean) ** 2)))
     x = torch.from_numpy(np.c_[(features - mean) / spread, np.ones(len(features))]).float()
-    stiffness = torch.ones(x.shape[1], 1)
-    stiffness[-1] = freedom**-2
 
     def solve(start: Tensor, pull: float, rows: Tensor) -> Tensor:
-        change, shown = start.clone().requires_grad_(), x[rows]
+        stiffness = torch.tensor([pull] * len(mean) + [_COMMON_PULL])[:, None]
+        step = (1 + stiffness).rsqrt()  # in these units the loss is about equally steep every way
+        free, shown = (start / step).requires_grad_(), x[rows]
         optimiser = torch.optim.LBFGS(
-            [change], max_iter=25, tolerance_change=1e-6, line_search_fn="strong_wolfe"
+            [free], max_iter=25, tolerance_change=1e-6, line_search_fn="strong_wolfe"
         )
 
         def total() -> Tensor:
             optimiser.zero_grad()
-            value = loss(shown @ change, rows) + pull * (stiffness * change**2).sum()
+            change = free * step
+            value = loss(shown @ change, rows) + (stiffness * change**2).sum()
             value.backward()
             return value.detach()
 
         optimiser.step(total)
-        return change.detach()
+        return free.detach() * step
 
     learnt, checked = (
         torch.from_numpy(np.flatnonzero(m)) for m in (lot <= _CHECKED, lot > _CHECKED)
     )
-    best, chosen, least = torch.zeros(x.shape[1], outputs), _PULLS[0], np.inf
-    for pull in _PULLS if len(learnt) and len(checked) else ():
-        change = solve(best, pull, learnt)
-        if (value := float(loss(x[checked] @ change, checked))) >= least:
-            break
-        best, chosen, least = change, pull, value
+    best = change = torch.zeros(x.shape[1], outputs)
+    chosen, least = pulls[0], np.inf
+    for pull in pulls if len(learnt) and len(checked) else ():
+        change = solve(change, pull, learnt)
+        if (value := float(loss(x[checked] @ change, checked))) < least - _WORTH:
+            best, chosen, least = change, pull, value
     found = solve(best, chosen, torch.arange(len(x))).numpy()
     slope = found[:-1] / spread
     return np.vstack([slope, found[-1] - mean @ slope])

@@ -4,26 +4,30 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.cuts import Columns, take
+from outskirts.core.sphere import directions, offsets
 from outskirts.field_network import frame
-from outskirts.field_network.frame import BEYOND, FEWEST, HUBBLE, Galaxies, View
+from outskirts.field_network.frame import BEYOND, FEWEST, HUBBLE, Galaxies, Others, View
 from outskirts.field_network.peaks import best_peak, find_peaks
+from outskirts.field_network.query import Neighbour, others_around
 from outskirts.field_network.scoring.scores import FEWEST_MEMBERS
 from outskirts.field_network.training.examples import UNKNOWN, Answers, Case
 from outskirts.simulations.catalogue import REGION
 from outskirts.simulations.observe.result import Observation
 from outskirts.simulations.observe.truth import CLASSES, REACH
-from outskirts.survey.sky import distance, moved
+from outskirts.survey.sky import distance, moved, rest_velocity
 from outskirts.survey.survey import Survey
 
 HELD_OUT = 0.25  # of the haloes
-THINNEST = 0.15  # the least share of its galaxies with which a field is shown
+THINNEST = 0.25  # the least share of its galaxies with which a field is shown
 
 _DRIFT = 8.0  # comoving Mpc that a halo may move between two snapshots
 _FEWEST_REGIONS = 8  # with fewer, each is cut into slabs
 _OPEN = 100.0  # Mpc between the slabs of a volume that has no box
+_BESIDE = (7.0, 5000.0)  # Mpc and km/s, within which a fit is told of other listed clusters
 _GYR = 977.79  # 1 / (km/s/Mpc)
 
 
@@ -81,7 +85,7 @@ def cases(lesson: Lesson, copies: int, rng: np.random.Generator) -> Iterator[tup
     ]
     sizes = [len(cone.rows) for cone in cones]
     truth = seen.truth_of(np.repeat(true["name"], sizes), np.concatenate([c.rows for c in cones]))
-    ends = np.cumsum(sizes)
+    ends, beside = np.cumsum(sizes), _neighbours(seen, rows, rng)
     for k, cone in enumerate(cones):
         factor, own = factors[k], take(truth, np.arange(ends[k] - sizes[k], ends[k]))
         galaxies = Galaxies.of(cone.field(z[k], cosmology), cosmology)
@@ -90,13 +94,33 @@ def cases(lesson: Lesson, copies: int, rng: np.random.Generator) -> Iterator[tup
         limits = LIGHT * (np.array(cone.z_limits) - z[k]) / (1 + z[k])
         for share in 1, *THINNEST ** rng.random(copies - 1):
             kept = np.flatnonzero(rng.random(len(galaxies)) < share)
-            told = frame.matter(z[k], cosmology), limits
+            told = frame.matter(z[k], cosmology), limits, beside[k]
             if case := _case(galaxies.take(kept), take(own, kept), answers, *told):
                 yield rows[k], case
 
 
+def _neighbours(seen: Observation, rows: np.ndarray, rng: np.random.Generator) -> list[Others]:
+    """The listed clusters around each of these, with masses as rough as fitted ones."""
+    cosmology, found = seen.simulation.cosmology, []
+    ra, dec, z, mass = (np.asarray(seen.true_clusters[n]) for n in ("ra", "dec", "z", "log_m200c"))
+    tree, shown = KDTree(directions(ra, dec)), seen.true_clusters["n_members"] >= FEWEST_MEMBERS
+    for row in rows:
+        length = distance(z[row], cosmology)
+        near = np.array(tree.query_ball_point(tree.data[row], _BESIDE[0] / length), int)
+        near = near[shown[near] & (np.abs(rest_velocity(z[near], z[row])) < _BESIDE[1])]
+        east, north = offsets(tree.data[near], ra[row], dec[row])
+        listed = list(map(Neighbour, east, north, z[near], rng.normal(mass[near], 0.25)))
+        found.append(others_around(listed, z[row], length, cosmology))
+    return found
+
+
 def _case(
-    galaxies: Galaxies, truth: Columns, answers: Answers, density: float, limits: np.ndarray
+    galaxies: Galaxies,
+    truth: Columns,
+    answers: Answers,
+    density: float,
+    limits: np.ndarray,
+    others: Others,
 ) -> Case | None:
     if np.sum((truth["r3d"] < 1) & frame.readable(galaxies)) < FEWEST_MEMBERS:
         return None
@@ -108,7 +132,8 @@ def _case(
     read = galaxies.take(frame.readable(galaxies))
     if len(read) < FEWEST:
         return None
-    view = View(read, frame.count_beyond(galaxies), density, limits=tuple(limits - peaks[best]))
+    others = replace(others, velocity=others.velocity - peaks[best])
+    view = View(read, frame.count_beyond(galaxies), density, others, tuple(limits - peaks[best]))
     label = truth["class"]
     state = np.where(label == CLASSES.index("orbiting"), truth["r3d"] > 1, label + 1)
     state[label < 0] = UNKNOWN
