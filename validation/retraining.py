@@ -1,6 +1,6 @@
 """Retraining the field network on a box whose speeds are raised by 15%. It needs PyTorch.
 
-Run as ``python -m validation.retraining DATA``, by hand: it takes a few minutes.
+Run as ``python -m validation.retraining DATA``, by hand: it takes two minutes.
 """
 
 import shutil

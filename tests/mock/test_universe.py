@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from outskirts.core import periodic
 from outskirts.mock import haloes, orbits
 from outskirts.mock.haloes import COSMOLOGY
-from outskirts.mock.observe import observe_cluster
+from outskirts.mock.observe import around_heaviest, observe_cluster
 from outskirts.mock.universe import simulate
 
 
@@ -98,7 +98,7 @@ def test_stripped_galaxies_have_exact_zeros_and_nothing_is_undefined(universe, a
 
 def test_the_observed_cluster_keeps_its_comoving_size_and_its_equilibrium(universe):
     today = universe.today
-    seen = observe_cluster(universe, np.arange(len(today)))
+    seen = observe_cluster(around_heaviest(universe, np.arange(len(today))))
     rows, centre = seen.galaxies["id"], SkyCoord(seen.ra, seen.dec, unit="deg")
     angle = centre.separation(SkyCoord(seen.galaxies["ra"], seen.galaxies["dec"])).rad
     distance = FlatLambdaCDM(67.74, 0.3089).comoving_distance(seen.z).value

@@ -1,6 +1,7 @@
 """Make a mock universe and write it in IllustrisTNG's own layout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +14,14 @@ from outskirts.io import folder
 from outskirts.mock import files
 from outskirts.mock import trees as mock_trees
 from outskirts.mock import universe as mock_universe
-from outskirts.mock.observe import ObservedBox, ObservedCluster, observe_box, observe_cluster
+from outskirts.mock.observe import (
+    ObservedBox,
+    ObservedCluster,
+    around_heaviest,
+    observe_box,
+    observe_cluster,
+)
+from outskirts.simulations.catalogue import Catalogue
 
 # The side of the box in Mpc, and the starless subhaloes per Mpc^3.
 _SIZES = {"small": (114.0, 0.01), "tng300": (302.6, 0.495)}
@@ -44,8 +52,15 @@ class Mock:
     n_galaxies: int
     n_clusters: int
     n_subhaloes: int
-    observed: ObservedCluster
-    survey: ObservedBox
+    _catalogue: Catalogue = field(repr=False)
+
+    @cached_property
+    def observed(self) -> ObservedCluster:
+        return observe_cluster(self._catalogue)
+
+    @cached_property
+    def survey(self) -> ObservedBox:
+        return observe_box(self._catalogue, self.box_size)
 
 
 def make_mock(
@@ -109,5 +124,5 @@ def make_mock(
             mock_trees.write_trees(stage, universe, for_trees)
     n_galaxies = len(universe.today)
     ids = files.number(universe.today).subhalo
-    seen = observe_cluster(universe, ids), observe_box(universe, ids)
-    return Mock(Path(out), box, n_galaxies, universe.n_clusters, n_galaxies + n_starless, *seen)
+    seen = around_heaviest(universe, ids)
+    return Mock(Path(out), box, n_galaxies, universe.n_clusters, n_galaxies + n_starless, seen)

@@ -13,7 +13,6 @@ from outskirts.mock.haloes import COSMOLOGY
 from outskirts.mock.universe import Universe
 from outskirts.simulations.catalogue import Catalogue
 from outskirts.simulations.observe.design import DEC, RA, Design
-from outskirts.simulations.observe.survey import observe
 from outskirts.simulations.simulation import Simulation
 
 REDSHIFT = 0.05
@@ -62,12 +61,10 @@ class ObservedBox(NamedTuple):
     clusters: Table
 
 
-def observe_cluster(universe: Universe, ids: np.ndarray) -> ObservedCluster:
-    """Put the most massive cluster on the sky, seen along the box's third axis.
+def observe_cluster(catalogue: Catalogue) -> ObservedCluster:
+    """Put the most massive cluster on the sky, seen along the box's third axis."""
+    from outskirts.simulations.observe.survey import observe  # late, to keep `mock` quick
 
-    ``ids`` names each galaxy of the universe.
-    """
-    catalogue = _around_heaviest(universe, ids)
     radius = WIDTH * catalogue.r200m[0] / (1 + REDSHIFT)
     design = Design("z", (REDSHIFT, REDSHIFT), radius=radius, max_velocity=DEPTH * _PER_MPC)
     alone = replace(catalogue, clusters=take(catalogue.clusters, np.arange(1)))
@@ -77,11 +74,13 @@ def observe_cluster(universe: Universe, ids: np.ndarray) -> ObservedCluster:
     return ObservedCluster(seen.galaxies, RA, DEC, REDSHIFT, mass)
 
 
-def observe_box(universe: Universe, ids: np.ndarray) -> ObservedBox:
+def observe_box(catalogue: Catalogue, box: float) -> ObservedBox:
     """The widest cone that the box holds, with the clusters that lie wholly inside it."""
-    depth = min(universe.box / 2, DEPTH) * _PER_MPC
+    from outskirts.simulations.observe.survey import observe
+
+    depth = min(box / 2, DEPTH) * _PER_MPC
     design = Design(z=(REDSHIFT, REDSHIFT), max_velocity=depth, carry=_CARRIED)
-    seen = observe(_around_heaviest(universe, ids), design)
+    seen = observe(catalogue, design)
     clusters = seen.clusters
     clusters["name"] = [f"mock-{row}" for row in seen.true_clusters["id"]]
     clusters["truth"] = seen.true_clusters["log_m200c"]
@@ -89,8 +88,8 @@ def observe_box(universe: Universe, ids: np.ndarray) -> ObservedBox:
     return ObservedBox(seen.galaxies, clusters[np.asarray(seen.true_clusters["whole"])])
 
 
-def _around_heaviest(universe: Universe, ids: np.ndarray) -> Catalogue:
-    """The box as an open volume, so that no galaxy is seen twice."""
+def around_heaviest(universe: Universe, ids: np.ndarray) -> Catalogue:
+    """The box as an open volume, so that no galaxy is seen twice. ``ids`` names each."""
     today, rows = universe.today, np.arange(universe.n_clusters)
     light, m200m = today.properties, today.m200m[rows].astype(float)
     motion = {

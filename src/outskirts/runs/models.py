@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from outskirts.core.errors import require
-from outskirts.field_network.network import FILE, FieldNetwork
 from outskirts.membership import train as classifiers
+from outskirts.membership.apply import SHIPPED
 from outskirts.membership.scoring import evaluate as scoring
 
 FIELD = "field"
@@ -19,6 +19,10 @@ def names_field(name: object) -> bool:
 
 def is_network(model: object) -> bool:
     """Whether this is a field network: by name, in memory, or as ``train`` saved it."""
+    if isinstance(model, str) and model in SHIPPED:
+        return False
+    from outskirts.field_network.network import FILE, FieldNetwork
+
     if isinstance(model, str | Path):
         path = Path(model).expanduser()
         return names_field(model) or path.name == FILE or (path / FILE).is_file()

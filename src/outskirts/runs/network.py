@@ -11,7 +11,7 @@ from outskirts.clusters.members import find_members
 from outskirts.core.errors import InputError, check_seed, require
 from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.scoring.result import NetworkEvaluation, NetworkTraining
-from outskirts.field_network.scoring.scores import FEWEST_MEMBERS, Scores, score
+from outskirts.field_network.scoring.scores import FEWEST_MEMBERS, Scores, mass_scores, score
 from outskirts.field_network.training.observed import HELD_OUT, Lesson, lots
 from outskirts.io import store
 from outskirts.io.folder import PathLike
@@ -25,6 +25,7 @@ Observed = PathLike | Observation | Sequence[PathLike | Observation]
 
 FEWEST_LEARNT, FEWEST_HELD_OUT = 30, 8  # haloes
 _FEW = 30  # haloes, below which scores are rough
+_MOST_CENTRED = 3000  # fields
 _MORE = "Observe more clusters: lower `min_cluster_mass`, go deeper, or add another box."
 
 
@@ -72,11 +73,16 @@ def train_network(
         f"Training needs {FEWEST_LEARNT} haloes with {FEWEST_MEMBERS} or more galaxies to learn "
         f"from, and {FEWEST_HELD_OUT} others to score on, but has {count} and {spare}. {_MORE}",
     )
-    from outskirts.field_network.training.retrain import retrain  # PyTorch is slow to import
+    from outskirts.field_network.training.retrain import retrain, shifted  # slow: PyTorch
 
     read, source = [lesson.survey for lesson in lessons], _source(surveys)
     before = _score(shipped, surveys, read, held, jobs)
     network, taught = retrain(shipped, [each for each in lessons if len(each.rows)], source, seed)
+    # A run also finds unlisted neighbours, which the examples lack, so one sets the zero point.
+    # Its errors are taken at the true masses, and removing their median teaches no prior.
+    every = -(-sum(len(lesson.rows) for lesson in lessons) // _MOST_CENTRED)
+    learnt_on = _score(network, surveys, read, [each.rows[::every] for each in lessons], jobs)
+    network = shifted(network, -mass_scores(learnt_on.scored)["median"])
     after = _score(network, surveys, read, held, jobs)
     settings = {"classifier": "field", "from": shipped.fingerprint, "mass_range": limits}
     made = provenance(settings, seed, [seen.provenance for seen in surveys])

@@ -26,7 +26,9 @@ THINNEST = 0.25  # the least share of its galaxies with which a field is shown
 
 _DRIFT = 8.0  # comoving Mpc that a halo may move between two snapshots
 _FEWEST_REGIONS = 8  # with fewer, each is cut into slabs
-_OPEN = 100.0  # Mpc between the slabs of a volume that has no box
+# Mpc between held-out slabs. Close ones sample the box's voids and walls fairly, and with several
+# snapshots wide ones lose fewer haloes at their borders.
+_APART = {False: 30.0, True: 150.0}
 _BESIDE = (7.0, 5000.0)  # Mpc and km/s, within which a fit is told of other listed clusters
 _GYR = 977.79  # 1 / (km/s/Mpc)
 
@@ -53,13 +55,14 @@ def lots(surveys: Sequence[Observation], seed: int) -> list[np.ndarray]:
     named = [np.asarray(t[REGION]).astype(str) for t in tables if REGION in t.colnames]
     regions = np.unique(np.concatenate([np.zeros(0, str), *named]))
     dealt = (rng.permutation(len(regions)) + 0.5) / max(len(regions), 1)
-    moving = len({round(seen.simulation.redshift, 3) for seen in surveys}) > 1
+    moving = len({(seen.simulation.name, seen.simulation.redshift) for seen in surveys}) > 1
     found = []
     for seen, table in zip(surveys, tables, strict=True):
         if REGION in table.colnames and len(regions) >= _FEWEST_REGIONS:
             found.append(dealt[np.searchsorted(regions, np.asarray(table[REGION]).astype(str))])
             continue
-        side = seen.simulation.box_size or _OPEN
+        side = seen.simulation.box_size or _APART[moving]
+        side /= max(round(side / _APART[moving]), 1)
         lot, gap = (np.asarray(table["box_x"]) / side + start) % 1, moving * _DRIFT / side
         found.append(
             np.where((lot > HELD_OUT) & (lot < HELD_OUT + gap) | (lot > 1 - gap), np.nan, lot)

@@ -16,6 +16,7 @@ from outskirts.field_network.training.observed import Lesson, cases
 
 EXAMPLES = 12_000
 COPIES = (3, 12)  # the fewest and the most examples from one field
+_COMPONENTS = 3  # the first outputs are the means of so many Gaussians
 _AT_ONCE = 64
 _SLICE = 0.025  # in redshift; under a flux limit, counts mean the same only within about this
 
@@ -51,6 +52,13 @@ def retrain(
         mock=network.card.mock or any(lesson.seen.simulation.mock for lesson in lessons),
     )
     return FieldNetwork(card, weights), taught
+
+
+def shifted(network: FieldNetwork, dex: float) -> FieldNetwork:
+    """The same network, with every mass higher by this much."""
+    bias = network.weights["answer.bias"].copy()
+    bias[:_COMPONENTS] += dex
+    return FieldNetwork(network.card, network.weights | {"answer.bias": bias})
 
 
 def _evenly(
