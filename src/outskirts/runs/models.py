@@ -9,6 +9,7 @@ from outskirts.core.errors import require
 from outskirts.membership import train as classifiers
 from outskirts.membership.apply import SHIPPED
 from outskirts.membership.scoring import evaluate as scoring
+from outskirts.report.warn import warns
 
 FIELD = "field"
 
@@ -65,5 +66,5 @@ def _for_network(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-train_model: Callable[..., Any] = wraps(classifiers.train_model)(_train)
-evaluate_model: Callable[..., Any] = wraps(scoring.evaluate_model)(_evaluate)
+train_model: Callable[..., Any] = wraps(classifiers.train_model)(warns(_train))
+evaluate_model: Callable[..., Any] = wraps(scoring.evaluate_model)(warns(_evaluate))

@@ -17,7 +17,6 @@ from outskirts.io import store
 from outskirts.io.folder import PathLike
 from outskirts.membership.selection import MassRange, parse_mass_range
 from outskirts.report.result import provenance, result_file
-from outskirts.report.warn import warns
 from outskirts.simulations.observe.result import Observation
 from outskirts.survey.survey import Survey
 
@@ -29,7 +28,6 @@ _MOST_CENTRED = 3000  # fields
 _MORE = "Observe more clusters: lower `min_cluster_mass`, go deeper, or add another box."
 
 
-@warns
 def evaluate_network(
     model: Any, observed: Observed, mass_range: MassRange | None = None, jobs: int | None = None
 ) -> NetworkEvaluation:
@@ -49,7 +47,6 @@ def evaluate_network(
     return NetworkEvaluation(made, _source(surveys), scores, cautions, network.card)
 
 
-@warns
 def train_network(
     observed: Observed, mass_range: MassRange | None = None, seed: int = 0, jobs: int | None = None
 ) -> NetworkTraining:
