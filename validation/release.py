@@ -112,6 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--guides", metavar="COMMIT", help="whose examples to run")
     pages, checks = guides(parser.parse_args().guides), Checks()
+    os.environ.pop("PYTHONPATH", None)  # it could lead back to the checkout
     with tempfile.TemporaryDirectory() as scratch:
         top = Path(scratch).resolve()
         run([sys.executable, "-m", "build", "--outdir", top, ROOT], top)
