@@ -35,7 +35,7 @@ def any_case(universe: Universe, rng: np.random.Generator, fair: bool = False) -
     """A case whose mass, survey and number of galaxies are drawn independently.
 
     In a box, the number of galaxies tells the mass. In a survey of unknown depth it does not.
-    A ``fair`` case has a `fair_survey`, and is as near to its box's own scale as can be.
+    A ``fair`` case has a `fair_survey`, is near its box's own scale, and seldom has added company.
     """
     surveys = fair_survey if fair else any_survey
     while True:
@@ -53,7 +53,9 @@ def any_case(universe: Universe, rng: np.random.Generator, fair: bool = False) -
             if empty:
                 scene = universe.empty(log_mass, reach, uniform, rng)
             else:
-                scene = _crowded(universe, universe.scene(log_mass, parent, reach, rng), rng)
+                scene = universe.scene(log_mass, parent, reach, rng)
+                if not fair or rng.random() < 0.15:
+                    scene = _crowded(universe, scene, rng)
             scene = population.of(scene, universe, rng)
             read = (np.abs(scene.sky) < APERTURE) & (np.abs(scene.velocity) < WINDOW)
             depth = count / (survey.chance(scene) @ read + 0.1)
@@ -125,7 +127,7 @@ def _parent(log_mass: float, rng: np.random.Generator) -> float:
 
 
 def _own_scale(log_mass: float, rng: np.random.Generator) -> float:
-    """A shrunken cluster has too cold a background, and so too few interlopers."""
+    """As `_parent`, with as little stretching as the boxes allow."""
     return max(log_mass, _PARENTS[0]) + rng.normal(0, 0.15)
 
 
