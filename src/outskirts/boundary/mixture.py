@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import multivariate_normal, rankdata
+import scipy  # it loads scipy.stats, which is slow, only when that is used
 
 from outskirts.boundary.features import Scaler, describe
 from outskirts.core.errors import require
@@ -39,7 +39,7 @@ class Gaussians:
 
     def logits(self, x: np.ndarray) -> np.ndarray:
         """The log of the likelihood ratio, so that zero means what it does for a network."""
-        cluster, field = map(multivariate_normal, self.means, self.covariances)
+        cluster, field = map(scipy.stats.multivariate_normal, self.means, self.covariances)
         return np.atleast_1d(field.logpdf(x.clip(-1, 1)) - cluster.logpdf(x.clip(-1, 1)))
 
 
@@ -129,7 +129,7 @@ def segregation(radius: np.ndarray, chosen: np.ndarray) -> float:
     """The chance that a ``chosen`` galaxy lies nearer to its cluster than another does."""
     if chosen.all() or not chosen.any():
         return np.nan
-    rank = rankdata(radius)
+    rank = scipy.stats.rankdata(radius)
     return float(0.5 + (rank[~chosen].mean() - rank[chosen].mean()) / len(rank))
 
 

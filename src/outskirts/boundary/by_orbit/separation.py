@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy  # it loads scipy.stats, which is slow, only when that is used
 
 from outskirts.boundary.radii import MassBin, Profiles, Radii
 from outskirts.boundary.radius import bins, null, profiles
@@ -205,7 +205,7 @@ def _shuffled_separations(
     """The same by Mann and Whitney's rank sums, which a shuffle only has to add up again."""
     rank, pairs = np.zeros(len(logits)), 0
     for rows in groups:
-        rank[rows] = rankdata(logits[rows]) - (len(rows) + 1) / 2
+        rank[rows] = scipy.stats.rankdata(logits[rows]) - (len(rows) + 1) / 2
         pairs += infalling[rows].sum() * (~infalling[rows]).sum()
     shuffles = null.shuffled(infalling, stratum, np.random.default_rng([seed, 4]))
     return np.array([0.5 + rank[classes].sum() / pairs for classes in shuffles])
