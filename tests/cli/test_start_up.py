@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import outskirts
+from outskirts.report.warn import warns
 
 
 def test_help_needs_no_scientific_library():
@@ -20,3 +21,18 @@ def test_every_public_function_has_an_example():
     functions = filter(inspect.isfunction, (getattr(outskirts, n) for n in outskirts.__all__))
     without = {function.__name__ for function in functions if ">>>" not in function.__doc__}
     assert without <= {"run_demo"}  # too slow for one; validation/release.py runs it
+
+
+def test_every_public_function_that_makes_a_result_warns_of_its_cautions():
+    telling = warns(print).__code__
+    functions = filter(inspect.isfunction, (getattr(outskirts, n) for n in outskirts.__all__))
+    silent = {function.__name__ for function in functions if function.__code__ is not telling}
+    others = {
+        "classify",
+        "download_catalogue",
+        "load_model",
+        "load_result",
+        "make_mock",
+        "run_demo",
+    }
+    assert silent <= others
