@@ -78,7 +78,7 @@ class FieldNetwork:
             return _shipped()
         if isinstance(given := getattr(path, "network", path), FieldNetwork):
             return given
-        advice = "Give a folder that 'outskirts train --classifier field' wrote."
+        advice = "Give a folder in which train saved a field network."
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"`network` cannot be a {type(path).__name__}. {advice}")
         path = Path(path).expanduser()

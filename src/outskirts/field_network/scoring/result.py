@@ -82,7 +82,7 @@ class NetworkTraining(_Scored):
         lead = (
             f"From {self.n_haloes:,} haloes the network has relearnt {', '.join(self.taught)}. All "
             "else is as it was. The scores are of other haloes, which were held out. To use it, "
-            "give this folder to members as --network."
+            "give this folder to members as its `network`."
         )
         title = f"The field network, retrained on {self.source}"
         return report.page(title, [lead], self._runs(), self.cautions)
