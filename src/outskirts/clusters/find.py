@@ -70,6 +70,17 @@ def find_clusters(
     -------
     MembersResult
         Its ``clusters`` are in order of mass, the heaviest first.
+
+    Examples
+    --------
+    >>> import numpy as np, outskirts
+    >>> rng = np.random.default_rng(0)
+    >>> field = rng.uniform([140, -8, 0.04], [160, 12, 0.08], (3000, 3))
+    >>> cluster = rng.normal([150, 2, 0.06], [0.1, 0.1, 0.0015], (50, 3))
+    >>> galaxies = dict(zip(["ra", "dec", "z"], np.vstack([cluster, field]).T))
+    >>> found = outskirts.find_clusters(galaxies)
+    >>> print(len(found.clusters), found.environment["host"][0] == found.clusters["name"][0])
+    1 True
     """
     least = value_of(min_mass, "Msun", "min_mass")
     require(
