@@ -5,17 +5,18 @@ Run as ``python -m validation.find DATA [--full]``. Every run has the default se
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from astropy.table import Table
 
-from outskirts import Cosmology, MembersResult, Survey, find_clusters, find_members
+from outskirts import Cosmology, MembersResult, Observation, Survey, find_clusters, find_members
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.rows import rows_of
 from outskirts.core.sphere import angles, directions
-from outskirts.survey.sky import distance, rest_velocity
+from outskirts.survey.sky import comoving, distance, rest_velocity
 from validation import observed
 from validation.checks import Checks, data_parser
 
@@ -48,15 +49,32 @@ class EcoMock:
     galaxies: pd.DataFrame
     halo: np.ndarray
     log_m200m: np.ndarray
+    host_log_m200m: np.ndarray  # of every galaxy's halo, however light
 
     def errors(self, group: np.ndarray, log_masses: np.ndarray) -> np.ndarray:
         """In log mass, for those of the haloes that these groups match."""
         match = matches(self.halo, group, len(self.log_m200m))
         return log_masses[match[match >= 0]] - self.log_m200m[match >= 0]
 
+    @cached_property
+    def run(self) -> MembersResult:
+        return find_clusters(self.galaxies, jobs=1)
+
     def our_errors(self) -> np.ndarray:
-        run = find_clusters(self.galaxies, jobs=1)
-        return self.errors(hosts(run), np.asarray(run.clusters["log_m200m"]))
+        return self.errors(hosts(self.run), np.asarray(self.run.clusters["log_m200m"]))
+
+    def poor_groups(self) -> np.ndarray:
+        """Rows of the error in log mass and whether the interval holds it, below a richness of 10.
+
+        The truth is the median over a group's galaxies, so false groups count too.
+        """
+        group, found = hosts(self.run), self.run.clusters
+        truth = pd.Series(self.host_log_m200m[group >= 0]).groupby(group[group >= 0]).median()
+        found = found[truth.index.to_numpy()]
+        error = found["log_m200m"] - truth.to_numpy()
+        true_m200c = found["log_m200c"] - error
+        held = (found["log_m200c_p16"] < true_m200c) & (true_m200c < found["log_m200c_p84"])
+        return np.c_[error, held][np.asarray(found["richness"]) < 10]
 
 
 def eco_mocks(data: Path, count: int) -> Iterator[tuple[str, list[EcoMock]]]:
@@ -71,8 +89,8 @@ def eco_mocks(data: Path, count: int) -> Iterator[tuple[str, list[EcoMock]]]:
             seen = galaxies[(galaxies.survey == number) & (galaxies.M_r < faintest)]
             whole = haloes[haloes.survey == number]
             halo = rows_of(seen.halo.to_numpy(), whole.halo.to_numpy())
-            mass = whole.log_m200m.to_numpy() - np.log10(Cosmology().h)
-            mocks.append(EcoMock(seen[["ra", "dec", "cz", "M_r"]], halo, mass))
+            masses = (t.log_m200m.to_numpy() - np.log10(Cosmology().h) for t in (whole, seen))
+            mocks.append(EcoMock(seen[["ra", "dec", "cz", "M_r"]], halo, *masses))
         yield depth, mocks
 
 
@@ -84,11 +102,18 @@ def eco(checks: Checks, data: Path, count: int) -> None:
         figure = f"{share:.1%} of {total} matched; masses {median:+.3f} ± {scatter:.3f} dex"
         met = share > 0.87 and abs(median) < 0.1 and scatter < 0.16
         checks.require(f"ECO mocks, {depth}", figure, met)
+        errors, held = np.vstack([mock.poor_groups() for mock in mocks]).T
+        if len(errors) >= 50:
+            figure = (
+                f"{len(errors)}: {np.median(errors):+.3f} dex; intervals hold {held.mean():.0%}"
+            )
+            met = abs(np.median(errors)) < 0.15 and 0.55 < held.mean() < 0.8
+            checks.require(f"ECO mocks, {depth}: poor groups", figure, met)
 
 
-def box(checks: Checks, data: Path, name: str, limit: float | None, seed: int = 0) -> None:
+def box(checks: Checks, data: Path, name: str, limit: float | None) -> None:
     """A box as a survey: its whole haloes above 1e14 Msun."""
-    seen = observed.survey(data, name, magnitude_limit=limit, seed=seed)
+    seen = observed.survey(data, name, magnitude_limit=limit, min_cluster_mass=1.5e13)
     run = find_clusters(seen.galaxies, cosmology=seen.simulation.cosmology, jobs=1)
     true, label = seen.true_clusters, f"{name} (mock), {'flux' if limit else 'volume'}-limited"
     halo = rows_of(np.asarray(seen.true_galaxies["host"]), np.asarray(true["name"]))
@@ -107,12 +132,26 @@ def box(checks: Checks, data: Path, name: str, limit: float | None, seed: int = 
     count = np.sum(run.clusters["log_m200c"] > 14)
     figure = f"{count} for {heavy.sum()}"
     checks.require(f"{label}: above 1e14 Msun", figure, abs(count / heavy.sum() - 1) <= 0.2)
+    abundance(checks, label, run, seen)
+
+
+def abundance(checks: Checks, label: str, run: MembersResult, seen: Observation) -> None:
+    """The mass function over the box's own, in the bins that hold 30 haloes and are all listed."""
+    mass, z = (np.asarray(seen.true_clusters[name]) for name in ("log_m200c", "z"))
+    ratios = {}
+    for row in run.to_table("mass_function"):
+        within = (abs(mass - row["log_m200c"]) < 0.125) & (z > row["z_min"]) & (z < row["z_max"])
+        if within.sum() >= 30 and row["log_m200c"] > 13.25:
+            ratios[float(row["log_m200c"])] = row["density"] * 0.25 * row["volume"] / within.sum()
+    figure = ", ".join(f"{ratio:.2f} at {middle:.1f}" for middle, ratio in ratios.items())
+    met = bool(ratios) and all(0.7 < ratio < 1.4 for ratio in ratios.values())
+    checks.require(f"{label}: mass function over the truth", figure, met)
 
 
 def chance(checks: Checks, survey: Survey, run: MembersResult) -> None:
     """Random points with a survey's footprint and redshifts, and with its walls smoothed away."""
     rng, z = np.random.default_rng(0), np.linspace(*survey.z_range, 2000)
-    lengths = np.array([distance(one, Cosmology()) * (1 + one) for one in z])
+    lengths = comoving(z, Cosmology())
     counts = (
         np.cumsum(survey.density(z) * np.gradient(lengths**3)) / 3 * survey.footprint.solid_angle
     )

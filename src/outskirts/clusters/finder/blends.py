@@ -50,10 +50,10 @@ class Blend:
         self._one, everyone = self._settled(np.r_[halo, others], 1)
         self._others = everyone[1:]
 
-    def holds_both(self, first: np.ndarray, second: np.ndarray) -> bool:
-        """Whether its galaxies gather about each of these two points."""
+    def stands_apart(self, first: np.ndarray, second: np.ndarray) -> bool:
+        """Whether galaxies gather about the ``second`` point, beside a halo from the ``first``."""
         gain, parts = self._split(first, second)
-        stayed = self._apart(parts, np.array([second, first])).max() < _STAY
+        stayed = self._apart(parts[:1], second[None])[0] < _STAY
         if self._across(np.array([first, second])) > _CORE:
             return bool(stayed and gain > _GAIN + _OUTSIDE * self._halo[0, COUNT])
         return bool(stayed and _are_alike(parts) and gain > _GAIN + _INSIDE * self._halo[0, COUNT])

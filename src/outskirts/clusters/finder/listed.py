@@ -104,7 +104,7 @@ def _standing(
 ) -> np.ndarray:
     """For each entry, the one that stands for its object: that nearest its middle, or the first.
 
-    Entries in the middle of one halo are one object, unless its galaxies gather about each. Those
+    Entries in the middle of one halo are one object, unless each has its own concentration. Those
     that were given masses, or that lie in no halo, are so only if they all but coincide.
     """
     has_mass = np.array([one.target.mass_given for one in listed])
@@ -112,11 +112,11 @@ def _standing(
     off, stands = np.ones(len(listed)), np.arange(len(listed))
     off[entry[halo[entry] == of]] = apart[halo[entry] == of]
     for k in np.flatnonzero(np.bincount(halo[halo >= 0]) > 1).tolist():
-        sharing, both = np.flatnonzero(halo == k), blend(k).holds_both
+        sharing, is_own = np.flatnonzero(halo == k), blend(k).stands_apart
         central = sharing[off[sharing] < off[sharing].min() + _SAME]
         main = central[has_mass[central].argmax()]
         for i in sharing[~has_mass[sharing]]:
-            stands[i] = i if i == main or both(given[main], given[i]) else main
+            stands[i] = i if i == main or is_own(given[main], given[i]) else main
     first, second, apart = rows.separations(given, given)
     close = (apart < _SAME) & (halo[first] == halo[second]) & (first < second)
     for pair in zip(first[close], second[close], strict=True):

@@ -15,7 +15,7 @@ from outskirts.survey.survey import Survey
 
 # The finder finds half of the haloes whose mean count is the first of these. The odds grow as the
 # second power of the count, until they reach the share that blends leave. From the training boxes.
-HALF_FOUND, STEEPNESS, MOST_FOUND = 4.5, 3.0, 0.97
+HALF_FOUND, STEEPNESS, MOST_FOUND = 2.5, 2.2, 0.95
 COMPLETE = 0.8  # the share that is found at the mass limit, where a bin's volume ends
 _BIN = 0.25  # dex
 _MARGIN = 500.0  # km/s; nearer to a limit in redshift, a cluster may belong beyond it
