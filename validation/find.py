@@ -210,7 +210,7 @@ def lists(checks: Checks, data: Path, sdss: Survey) -> None:
         count = sum("duplicate" in flags for flags in run.clusters["flags"])
         checks.require(f"{name}.csv", f"{count} duplicates", count == expected)
     field = data / "fields" / "A2063_NSAmastertable.fits"
-    others = find_members(field, ra=230.7578, dec=8.6394, z=0.0347).neighbours
+    others = find_members(field, ra=230.7578, dec=8.6394, z=0.0347).to_table("neighbours")
     masses = np.round(inside(others, 229.1896, 7.0003, 0.0348, 0.3, 500)["log_m200c"], 2).tolist()
     checks.require("A2052 beside A2063", f"log M200c {masses}", len(masses) == 1)
 
