@@ -7,8 +7,8 @@ from threadpoolctl import threadpool_limits
 
 from outskirts.core.errors import require
 from outskirts.core.progress import track
-from outskirts.membership.classifiers import CLASSIFIERS
 from outskirts.membership.features import RADII
+from outskirts.membership.inference import TITLES
 from outskirts.membership.model import Card, Model
 from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, Pairs
 from outskirts.membership.selection import log_mass_range, redshift_range
@@ -17,11 +17,9 @@ _SHARES = (np.arange(25) + 0.5) / 25
 
 
 def parse_classifier(text: str) -> str:
-    """The key of `CLASSIFIERS` that a user's text names."""
+    """The kind of classifier that a user's text names."""
     name = text.strip().lower()
-    require(
-        name in CLASSIFIERS, f"Unknown classifier {text!r}. Choose from {', '.join(CLASSIFIERS)}."
-    )
+    require(name in TITLES, f"Unknown classifier {text!r}. Choose from {', '.join(TITLES)}.")
     return name
 
 
@@ -46,6 +44,8 @@ def describe(pairs: Pairs, name: str, classifier: str, features: tuple[str, ...]
 
 def fit(card: Card, pairs: Pairs, seed: int, jobs: int = 1) -> Model:
     """Train the model that the card describes, on the column ``subclass`` if it names any."""
+    from outskirts.membership.classifiers import CLASSIFIERS  # slow, and only training needs it
+
     estimator = CLASSIFIERS[card.classifier](card.features, seed, jobs)
     inputs = np.column_stack([pairs.columns[name] for name in card.features])
     with threadpool_limits(1):  # products this small are slower on threads
