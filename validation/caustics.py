@@ -18,6 +18,7 @@ from outskirts.core.cosmology import Cosmology
 from outskirts.survey.field import Field
 from outskirts.survey.sky import distance
 from outskirts.survey.survey import Survey
+from training.boxes import REDSHIFTS
 from training.checks import caustic_residuals
 from training.clusters import simulated
 from validation import observed
@@ -31,10 +32,10 @@ MASSES = ("M(<R200c)", "M(<R200m)", "M200c")
 
 def unseen(data: Path, checks: Checks) -> None:
     for box, least in RICH.items():
-        seen = observed.survey(
-            data, box, fields="xyz", radius=APERTURE, min_cluster_mass=least, orbits=False
-        )
-        found = np.array([caustic_residuals(cluster) for cluster in simulated(seen)])
+        options = {"fields": "xyz", "radius": APERTURE, "min_cluster_mass": least, "orbits": False}
+        times = REDSHIFTS if box == "nbody-full" else (None,)
+        seen = (observed.survey(data, box, redshift=z, **options) for z in times)
+        found = np.array([caustic_residuals(cluster) for one in seen for cluster in simulated(one)])
         for name, (offset, error) in zip(MASSES, found.T, strict=True):
             _against_truth(checks, f"{box}, the caustic's {name}", offset, error)
 

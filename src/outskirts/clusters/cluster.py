@@ -69,8 +69,11 @@ class Cluster:
         return dispersion(self.core)
 
     def disagrees_with(self, log_m200c: float, error: float) -> bool:
-        """Whether the kinematic mass is over two standard deviations from this other estimate."""
-        if self.fit.posterior is None:
+        """Whether the kinematic mass is over two standard deviations from this other estimate.
+
+        Where the survey cuts the cluster only the network allows for it, so they should differ.
+        """
+        if self.fit.posterior is None or "at_edge" in self.fit.flags:
             return False
         low, median, high = mass_quantiles(self.fit.posterior, INTERVAL)
         apart = abs(log_m200c - median) > 2 * np.hypot((high - low) / 2, error)
