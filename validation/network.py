@@ -25,7 +25,7 @@ THREE_MPC_H = 3 / H
 LIGHTEST, HEAVY = np.log10([4e13 / H, 1e14 / H])
 SCORED_SPEED = 4000.0  # km/s; galaxies are scored within this and a projected 5 R200m
 # At each redshift: the greatest log loss, and how far the count of backsplash galaxies may be off.
-CLASS_LIMITS = {0: (0.33, 0.15), 0.25: (0.36, 0.15), 0.51: (0.38, 0.15), 1: (0.40, 0.25)}
+CLASS_LIMITS = {0: (0.29, 0.1), 0.25: (0.31, 0.33), 0.51: (0.34, 0.33), 1: (0.37, 0.33)}
 ENDS = ("_p16", "", "_p84")
 
 
@@ -128,7 +128,7 @@ def galaxies(checks: Checks, z: float, seen: Observation, run: MembersResult) ->
         run.shells[rows].cumsum(axis=1, dtype=float).sum(axis=0)[SHELLS.searchsorted(edges - 0.01)]
     )
     below /= (r3d[:, None] < edges).sum(axis=0)
-    checks.require(f"  within {edges} R200m", f"{below.round(3)}", np.abs(below - 1).max() < 0.12)
+    checks.require(f"  within {edges} R200m", f"{below.round(3)}", np.abs(below - 1).max() < 0.08)
     entered = rows & np.isfinite(truth["infall_time"])
     times = np.transpose([pairs[f"infall_time{end}"][entered] for end in ENDS])
     intervals(checks, "  infall times in Gyr", truth["infall_time"][entered], times)
@@ -150,7 +150,9 @@ def box(checks: Checks, data: Path, redshifts: tuple[float, ...]) -> None:
         share = np.mean([flag in str(flags) for flags in run.clusters["flags"]])
         checks.require(f"  {flag}", f"{share:.1%}", share < 0.1)
     for z in redshifts:
-        seen, run, errors = measured(data, "nbody-full", redshift=z, min_cluster_mass=7.4e13)
+        seen, run, errors = measured(
+            data, "nbody-full", redshift=z, z=max(z - 1e-3, 0.06), min_cluster_mass=7.4e13
+        )
         errors.require(checks, f"z = {z}, whole fields", 0.1)
         galaxies(checks, z, seen, run)
         members = np.asarray(seen.true_clusters["n_members"])

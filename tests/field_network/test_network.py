@@ -18,6 +18,7 @@ from outskirts.field_network.fit import (
     Query,
     extent,
     fit_fields,
+    seem_star_forming,
 )
 from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.placement import SHELLS, place_fields
@@ -380,3 +381,16 @@ def test_star_forming_galaxies_are_suspected_only_where_the_core_is_missing():
     cusp = cone(members[:, np.random.default_rng(0).random(300) < 1 / (1 + x)], background(60))
     assert not fit(cusp, star_forming=LIKELY).star_forming
     assert fit(SEEN, star_forming=True).flags == ("star_forming",)
+
+
+def test_a_list_speaks_for_its_survey():
+    def seen(seed, left):
+        members, rng = np.array(cluster(count=200, seed=seed)), np.random.default_rng(seed)
+        x = np.hypot(*members[:2]) / r200c(14.7)
+        kept = rng.random(200) < left + (1 - left) * x**3 / (3 + x**3)
+        return fit(cone(members[:, kept], background(200, seed)), least_evidence=-np.inf)
+
+    young = [seen(k, 0.1) for k in range(12)]
+    assert seem_star_forming(young)
+    assert not seem_star_forming(young[:5])
+    assert not seem_star_forming([seen(k, 1) for k in range(12)])

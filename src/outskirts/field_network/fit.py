@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import bdtrc, ndtri
 
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.field_network import layers
@@ -27,14 +27,15 @@ from outskirts.field_network.search import Search, Steps, extent
 from outskirts.field_network.star_forming import chance_from_field
 
 __all__ = ["APERTURE", "INTERVAL", "LOG_MASSES", "SHARES", "Fit", "KnownMass", "Neighbour", "Query"]
-__all__ += ["extent", "fit_fields", "mass_quantiles"]
+__all__ += ["extent", "fit_fields", "mass_quantiles", "seem_star_forming"]
 
 MAX_REDSHIFT = 1.1
 MIN_REDSHIFT = 0.01  # nearer than this, a cluster's own motion is over a tenth of its redshift
 # The network's probabilities at which a flag is raised.
-BLEND, EDGE, STAR_FORMING = 0.07, 0.5, 0.15
+BLEND, EDGE, STAR_FORMING = 0.05, 0.5, 0.15
 _MARGINS = (0.2, 0.4)  # dex inside the prior's ends, where masses are calibrated
 _MOVED = 800.0  # km/s; the least change in redshift that is flagged
+_LIST, _MISTAKEN = 10, 0.1  # clusters; the most of an ordinary survey's that seem star-forming
 _AT_ONCE = 256  # searches, which bounds the memory that their views take
 
 
@@ -48,6 +49,16 @@ def fit_fields(network: FieldNetwork, queries: Sequence[Query], cosmology: Cosmo
         with np.errstate(all="ignore"):
             fits += _fit_together(network, queries[start : start + _AT_ONCE], cosmology)
     return fits
+
+
+def seem_star_forming(fits: Sequence[Fit]) -> bool:
+    """Whether a list's clusters, taken together, show a survey of star-forming galaxies alone.
+
+    One sparse field often does not, and passes for a lighter cluster.
+    """
+    chances = np.array([fit.reading.p_star_forming for fit in fits if fit.reading is not None])
+    seem, count = np.count_nonzero(chances > STAR_FORMING), len(chances)
+    return count >= _LIST and bool(bdtrc(seem - 1, count, _MISTAKEN) < 0.02)
 
 
 def _fit_together(
