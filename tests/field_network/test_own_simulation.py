@@ -112,6 +112,7 @@ def test_what_cannot_be_trained_on_is_refused(seen, tmp_path, monkeypatch):
     refused("given twice", [seen, seen])
     refused("`folds` is for the classifiers", seen, folds=3)
     refused("needs 30 haloes", seen, mass_range=(14.5, 15))
+    refused("is for the field network", seen, classifier="mlp")
     refused("Only the field network", [tmp_path, tmp_path], classifier="knn")
     monkeypatch.setattr("outskirts.runs.network.find_spec", lambda name: None)
     refused(r"outskirts\[train\]", seen)

@@ -48,13 +48,17 @@ def _evaluate(model: Any, pairs: Any, **options: Any) -> Any:
 
 
 def _one(pairs: Any) -> Any:
-    """The command line gives a list of paths."""
-    if not (isinstance(pairs, list) and all(isinstance(each, str | Path) for each in pairs)):
-        return pairs
+    """What a classifier takes. The command line gives a list of paths."""
+    if isinstance(pairs, list) and all(isinstance(each, str | Path) for each in pairs):
+        require(len(pairs) == 1, "Give one table of pairs. Only the field network takes several.")
+        (pairs,) = pairs
+    saved = isinstance(pairs, str | Path) and any(Path(pairs).glob("true_clusters.*"))
     require(
-        len(pairs) == 1, "Give one table of pairs. Only the field network takes several inputs."
+        not saved and not hasattr(pairs, "true_clusters"),
+        "A mock survey is for the field network: train with `classifier='field'`, or evaluate the "
+        "model field. The other classifiers take the pairs that project makes.",
     )
-    return pairs[0]
+    return pairs
 
 
 def _for_network(options: dict[str, Any]) -> dict[str, Any]:
