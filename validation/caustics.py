@@ -3,14 +3,13 @@
 Run as ``python -m validation.caustics DATA``.
 """
 
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Table, join
 
-from outskirts import OutskirtsWarning, find_members
+from outskirts import find_members
 from outskirts.clusters.checks.calibration import shipped_calibration
 from outskirts.clusters.checks.caustic import APERTURE, find_caustic
 from outskirts.clusters.checks.substructure import find_substructure
@@ -153,7 +152,6 @@ def false_alarms(checks: Checks) -> None:
 
 def main() -> None:
     data, checks = data_parser(__doc__).parse_args().data, Checks()
-    warnings.simplefilter("ignore", OutskirtsWarning)  # flags are counted instead
     unseen(data, checks)
     from_sigma(data, checks)
     poor_groups(data, checks)

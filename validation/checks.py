@@ -2,7 +2,10 @@
 
 import argparse
 import sys
+import warnings
 from pathlib import Path
+
+from outskirts import OutskirtsWarning
 
 
 class Checks:
@@ -10,6 +13,7 @@ class Checks:
 
     def __init__(self) -> None:
         self.failed: list[str] = []
+        warnings.simplefilter("ignore", OutskirtsWarning)  # the checks read the flags instead
 
     def require(self, name: str, figure: str, met: bool) -> None:
         """A figure, and whether it keeps to a floor that a regression would break."""

@@ -3,14 +3,13 @@
 Run as ``python -m validation.members_real DATA``.
 """
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Row, Table
 from scipy.spatial.transform import Rotation
 
-from outskirts import OutskirtsWarning, Survey, find_members
+from outskirts import Survey, find_members
 from outskirts.core.sphere import directions
 from outskirts.report.page import number, with_error
 from outskirts.survey.sky import moved
@@ -198,7 +197,6 @@ def require_steady(checks: Checks, name: str, changes: np.ndarray, allowed: floa
 
 def main() -> None:
     data, checks, rng = data_parser(__doc__).parse_args().data, Checks(), np.random.default_rng(0)
-    warnings.simplefilter("ignore", OutskirtsWarning)
     print("| Field | z | Galaxies | σ | Reference | log M200c | From σ | Published | Flags |")
     found, steady, blind = {}, [], []
     for field in FIELDS:

@@ -3,14 +3,13 @@
 Run as ``python -m validation.network DATA``. ``--full`` adds the later snapshots and all the mocks.
 """
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from astropy.table import Table
 
-from outskirts import MembersResult, Observation, OutskirtsWarning, find_members
+from outskirts import MembersResult, Observation, find_members
 from outskirts.clusters.pairs import classes
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.cuts import concatenate, take
@@ -210,7 +209,6 @@ def main() -> None:
     parser = data_parser(__doc__)
     parser.add_argument("--full", action="store_true", help="all snapshots and mocks")
     options, checks = parser.parse_args(), Checks()
-    warnings.simplefilter("ignore", OutskirtsWarning)
     box(checks, options.data, tuple(CLASS_LIMITS) if options.full else (0, 0.51))
     hollow_box(checks, options.data)
     tng(checks, options.data)

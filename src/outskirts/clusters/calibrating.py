@@ -11,6 +11,7 @@ from outskirts.clusters.richness.relation import FEWEST, Relation, fit_relation
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, take
 from outskirts.field_network.fit import INTERVAL, LOG_MASSES, SHARES, mass_quantiles
+from outskirts.survey.sky import moved
 from outskirts.survey.survey import Survey
 
 # An error in dex that all kinematic masses share, from how fast galaxies move against dark matter.
@@ -21,8 +22,9 @@ ZERO_POINT = 0.05
 _PROJECTION = (0.05, 0.3)
 _LEAST_COVERED = 0.7  # below this a cluster is at the survey's edge
 _APART = 3.0  # standard deviations between the two masses, beyond which they disagree
-_SMOOTHING = 0.08  # dex, of the sample's distribution of masses
-_FLAT = 5  # clusters' worth of the flat prior that is mixed into it
+_CORE = (1.0, 1500.0)  # Mpc and km/s
+_NARROWEST, _TAILS = 0.12, 6.0  # of a list's own prior: dex, and the freedom of Student's t
+_ROUNDS = 12
 _COLUMNS = ("log_m200c_richness", "log_m200c_richness_error", "richness", "coverage")
 
 
@@ -71,24 +73,35 @@ def calibrate(
     fitted = list(fitted)
     for sample in [i for i in free if i < listed], [i for i in free if i >= listed]:
         if len(sample) >= FEWEST:
-            quantiles = _quantiles(with_own_prior(_posteriors(fitted, sample)), SHARES)
+            signs = np.array([_signs(survey, fitted[i], cosmology) for i in sample])
+            quantiles = _quantiles(with_own_prior(_posteriors(fitted, sample), signs), SHARES)
             for i, row in zip(sample, quantiles, strict=True):
                 fitted[i] = replace(fitted[i], fit=replace(fitted[i].fit, log_masses=row))
     blank = {name: np.full(len(fitted), np.nan) for name in _COLUMNS if richness}
     return Calibrated(fitted, listed, None, reason, blank)
 
 
-def with_own_prior(posteriors: np.ndarray) -> np.ndarray:
-    """Mass posteriors under the distribution of the other clusters' masses, not a flat one.
+def with_own_prior(posteriors: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """Mass posteriors under the distribution of mass among clusters like each, not a flat one.
 
-    A list holds more light clusters than heavy ones, so more are fitted too heavy than too light.
+    A list holds more light clusters than heavy ones, and most of its galaxies lie in the heavy
+    ones. So the prior's mean is linear in the ``signs``, as far as the list shows them to matter.
     """
-    found = posteriors
-    smooth = _normalised(np.exp(-0.5 * ((LOG_MASSES - LOG_MASSES[:, None]) / _SMOOTHING) ** 2))
-    for _ in range(8):
-        others = (found.sum(axis=0) - found) @ smooth
-        found = _normalised(posteriors * (others + _FLAT / len(LOG_MASSES)))
+    found, design = posteriors, np.c_[np.ones(len(signs)), signs]
+    for _ in range(_ROUNDS):
+        usual = design @ np.linalg.lstsq(design, found @ LOG_MASSES)[0]
+        misses = (LOG_MASSES - usual[:, None]) ** 2
+        variance = max(np.sum(found * misses) / (len(design) - design.shape[1]), _NARROWEST**2)
+        found = _normalised(posteriors * (1 + misses / (_TAILS * variance)) ** (-(_TAILS + 1) / 2))
     return found
+
+
+def _signs(survey: Survey, one: Fitted, cosmology: Cosmology) -> tuple[float, float]:
+    """The logs of its count in a fixed aperture, and of its distance, which may set the depth."""
+    z, away = one.fit.z, one.fit.mpc_per_radian(cosmology)
+    depth = moved(z, -_CORE[1]), moved(z, _CORE[1])
+    core = survey.index.cone(one.target.ra, one.target.dec, _CORE[0] / away, depth)
+    return np.log10(core.weight.sum() + 1), np.log10(away)
 
 
 def _with_counts(

@@ -17,7 +17,7 @@ LEAST_SIGMAS = 3.0
 LEAST_CONTRAST = 0.1  # of the galaxies' own scatter; less could be what a selection leaves behind
 # A share that is NUDGE above or below a half must be passed within a factor of SLACK of r0.
 NUDGE, SLACK = 0.1, 1.5
-CALIBRATION = 0.03  # the bias that is left in the training boxes, as a part of the error
+CALIBRATION = 0.05  # the rms of the biases that are left in the training boxes, a part of the error
 
 _BINS = 48
 _SMOOTHING = 0.06  # of the logit, as a share of the labelled galaxies in order of their values
