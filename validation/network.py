@@ -124,7 +124,9 @@ def galaxies(checks: Checks, z: float, seen: Observation, run: MembersResult) ->
     radii(checks, "  galaxies", pairs, truth["r3d"])
     edges = np.array([0.4, 0.8, 1.6, 2.52])
     below = (
-        run.shells[rows].cumsum(axis=1, dtype=float).sum(axis=0)[SHELLS.searchsorted(edges - 0.01)]
+        pairs["shells"][rows]
+        .cumsum(axis=1, dtype=float)
+        .sum(axis=0)[SHELLS.searchsorted(edges - 0.01)]
     )
     below /= (r3d[:, None] < edges).sum(axis=0)
     checks.require(f"  within {edges} R200m", f"{below.round(3)}", np.abs(below - 1).max() < 0.08)

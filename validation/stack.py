@@ -116,8 +116,14 @@ def check_mock(checks: Checks) -> None:
     seen = outskirts.stack_clusters(run, features="colour,log_ssfr").summary()
     for name, found in {"boundary": inside, "stack": seen}.items():
         print(f"Mock universe, {name}: {found['n_clusters']} clusters, {radii(found)}")
-    ratio = seen["r0"] / inside["r0"]
-    checks.require("Mock universe, stack over boundary", f"{ratio:.3f}", abs(ratio - 1) < 0.2)
+    ratio = seen["r_reach"] / inside["r_reach"]
+    checks.require(
+        "Mock universe, stack's reach over boundary's", f"{ratio:.3f}", abs(ratio - 1) < 0.2
+    )
+    # Its transition is slow, so the two senses of cluster-like give different radii even in 3D.
+    low, high = seen["r0_low"], seen["r0_high"]
+    figure = f"{inside['r0']:.2f} in {low:.2f} to {high:.2f}"
+    checks.require("  boundary's r0 in stack's range", figure, low < inside["r0"] < high)
 
 
 def radii(found: dict) -> str:

@@ -25,7 +25,9 @@ def environment(rows, masses, count):
         "outskirts_radius": 0.5 * galaxy,
     }
     fitted = [
-        SimpleNamespace(target=SimpleNamespace(name=name), fit=SimpleNamespace(log_m200c=[m] * 3))
+        SimpleNamespace(
+            target=SimpleNamespace(name=name, central=-1), fit=SimpleNamespace(log_m200c=[m] * 3)
+        )
         for name, m in masses.items()
     ]
     z = np.r_[np.linspace(0.05001, 0.06001, count), np.nan]

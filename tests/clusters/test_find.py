@@ -96,10 +96,65 @@ def test_a_survey_with_no_clusters_says_so(planted_survey, cli, tmp_path):
     galaxies = planted_survey[0]
     galaxies[galaxies["halo"] < 0][:3000].write(tmp_path / "field.csv")
     status, printed = cli(
-        "find", tmp_path / "field.csv", "--min-mass", 1e15, "--out", tmp_path / "out"
+        "find",
+        tmp_path / "field.csv",
+        "--min-mass",
+        1e15,
+        "--out",
+        tmp_path / "out",
+        "--export",
+        "journal",
     )
     assert (status, "No group or cluster above 1e+15" in printed) == (0, True)
     assert not Table.read(tmp_path / "out" / "environment.ecsv")["p_host"].any()
+
+
+def test_the_least_mass_changes_only_which_clusters_are_listed(found):
+    heavy = find_clusters(found.survey, min_mass=3e14)
+    count = len(heavy.clusters)
+    assert 0 < count < 20 < count + len(heavy.to_table("neighbours"))
+    assert np.array_equal(heavy.clusters["log_m200c"], found.clusters["log_m200c"][:count])
+    assert np.mean(heavy.environment["host"] == found.environment["host"]) > 0.999
+
+
+def test_every_cluster_has_a_central_though_no_magnitude_is_given(found):
+    centrals = found.environment["host"][found.environment["is_central"]]
+    assert sorted(centrals) == sorted(found.clusters["name"])
+
+
+def test_weights_do_not_deepen_the_mass_limit(planted_survey, found):
+    galaxies = planted_survey[0].copy()
+    galaxies["completeness_weight"] = 2.5
+    limits = (run.to_table("mass_limit")["log_m200c"] for run in (found, find_clusters(galaxies)))
+    np.testing.assert_allclose(*limits, atol=0.03)
+
+
+def test_star_forming_galaxies_give_no_mass_function(found):
+    with pytest.warns(OutskirtsWarning, match="may be missed"):
+        young = find_clusters(found.survey, star_forming=True)
+    assert "mass_limit" not in young.tables()
+    assert "star-forming" in young.summary()["mass_function"]["reason"]
+    assert young.provenance.settings["star_forming"]
+
+
+def test_a_cluster_off_the_survey_has_no_richness_and_is_not_stacked(found):
+    listed = found.clusters["name", "ra", "dec", "z"]
+    listed["m200c"] = np.nan
+    listed.add_row(["far", 180, 50, 0.07, 1e15])
+    run = find_members(found.survey, clusters=listed, richness=True)
+    assert (np.isnan(run.clusters["richness"][-1]), run.clusters["coverage"][-1]) == (True, 0)
+    assert "far" not in outskirts.stack_clusters(run).clusters["name"]
+
+
+def test_a_sample_from_part_of_the_sky_gets_no_density_profile(planted_survey):
+    galaxies = planted_survey[0].copy()
+    galaxies["plate"], galaxies["even"] = galaxies["dec"] // 2, np.arange(len(galaxies)) % 2
+    run = find_clusters(galaxies)
+    patchy, even = (outskirts.stack_clusters(run, where=f"{c} > 0") for c in ("plate", "even"))
+    assert "only parts" in patchy.summary()["r_splashback_reason"]
+    assert len(even.to_table("density")) > 0 == len(patchy.to_table("density"))
+    with pytest.raises(InputError, match="circular"):
+        outskirts.stack_clusters(run, features="ra, dec")
 
 
 def test_a_logarithm_is_no_least_mass(planted_survey):

@@ -24,10 +24,24 @@ def test_the_samples_own_prior_undoes_eddington_bias():
     rng = np.random.default_rng(0)
     true = 13.5 + rng.exponential(0.3, 1500)
     measured = true + rng.normal(0, 0.25, len(true))
-    means = with_own_prior(likelihoods(measured, 0.25)) @ LOG_MASSES
+    means = with_own_prior(likelihoods(measured, 0.25), np.zeros((len(true), 0))) @ LOG_MASSES
     heavy = measured > 14.2
     assert np.mean((measured - true)[heavy]) > 0.15
     assert np.mean((means - true)[heavy]) == pytest.approx(0, abs=0.04)
+
+
+def test_the_clusters_that_hold_most_galaxies_are_not_drawn_down_to_the_common_ones():
+    rng = np.random.default_rng(0)
+    true = 13.5 + rng.exponential(0.3, 1500)
+    counts = rng.poisson(10 ** (true - 12.7))
+    measured = likelihoods(true + rng.normal(0, 0.25, len(true)), 0.25)
+    blind, useless, told = (
+        np.average(with_own_prior(measured, signs) @ LOG_MASSES - true, weights=counts)
+        for signs in (np.zeros((1500, 0)), rng.random((1500, 1)), np.log10(counts + 1.0)[:, None])
+    )
+    assert blind < -0.08
+    assert useless == pytest.approx(blind, abs=0.005)
+    assert abs(told) < abs(blind) / 2.5
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -71,7 +85,7 @@ def test_haloes_drawn_from_tinkers_function_give_it_back_though_many_are_missed(
         z_range=(0.02, 0.12),
         z_limits=(-np.inf, np.inf),
         footprint=SimpleNamespace(solid_angle=3.0),
-        density=lambda z, _: 0.02 * np.exp(-z / 0.03),
+        density=lambda z, _, weighted=True: 0.02 * np.exp(-z / 0.03),
     )
     law = relation.Relation((3.6, -2), np.array([14.0, 1, 0, 0]), np.eye(4), 0.1, 0.5, 100)
     shells = np.linspace(0.02, 0.12, 11)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from astropy.cosmology import FlatLambdaCDM
 
-from outskirts.core.cosmology import G
+from outskirts.core.cosmology import GYR, G
 from outskirts.mock import haloes, orbits
 from outskirts.mock.haloes import COSMOLOGY
 from outskirts.mock.universe import SCALE_FACTORS
@@ -18,7 +18,7 @@ def follow(offset, velocity, acceleration):
 
 def test_ages_agree_with_astropy():
     expected = FlatLambdaCDM(100 * COSMOLOGY.h, COSMOLOGY.omega_m).age(1 / SCALE_FACTORS - 1)
-    np.testing.assert_allclose(orbits.age(SCALE_FACTORS) * orbits.GYR, expected.value, rtol=1e-5)
+    np.testing.assert_allclose(orbits.age(SCALE_FACTORS) * GYR, expected.value, rtol=1e-5)
 
 
 def test_a_static_halo_conserves_energy_and_angular_momentum():

@@ -182,6 +182,7 @@ def test_bad_options_are_refused(run, options, message):
         stack_clusters(run, **options)
 
 
-def test_a_run_of_version_1_is_refused_with_a_remedy():
+@pytest.mark.parametrize("version", "12")
+def test_a_run_with_the_old_masses_is_refused_with_a_remedy(version):
     with pytest.raises(InputError, match="Run members on its galaxies again"):
-        stack_clusters(Path(__file__).parents[1] / "stored" / "1" / "members.h5")
+        stack_clusters(Path(__file__).parents[1] / "stored" / version / "members.h5")

@@ -139,6 +139,13 @@ def test_randoms_give_the_footprint_and_are_stored(tmp_path):
         Survey.read(galaxies, randoms=elsewhere | {"dec": elsewhere["dec"] + 15})
 
 
+def test_the_randoms_redshifts_must_be_like_the_galaxies():
+    galaxies, randoms = catalogue(2000), catalogue(20_000, seed=1)
+    near = np.quantile(galaxies["z"], [0, 0.55])
+    with pytest.raises(InputError, match="not distributed"):
+        Survey.read(galaxies, randoms=randoms | {"z": np.linspace(*near, 20_000)})
+
+
 @pytest.mark.parametrize("count", [1, 2, 12])
 def test_a_handful_of_galaxies_is_a_survey_too(count):
     survey = Survey.read(catalogue(count))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # For a console that is not Unicode, which shows any other letter that it lacks as a question mark.
 _SPELT = str.maketrans({"σ": "sigma", "−": "-", "≥": ">=", "≤": "<=", "☉": "sun", "Δ": "Delta"})
+_WHOLE = 30  # characters: no shorter word of a table is broken, as a cluster's name would be
 # What each Python argument is called in the running command.
 flags: dict[str, str] = {}
 
@@ -79,11 +80,12 @@ def show(page: "Page") -> None:
     for block in page.answer:
         if isinstance(block, Grid):
             table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-            for name in block.header:
-                table.add_column(said(name), overflow="fold")
+            for name, *cells in zip(block.header, *block.rows, strict=True):
+                longest = max(map(len, said(" ".join([name, *cells])).split()), default=0)
+                table.add_column(said(name), overflow="fold", min_width=min(longest, _WHOLE))
             for row in block.rows:
                 table.add_row(*map(said, row))
-            console.print(table)
+            console.print(table, crop=False)
         elif isinstance(block, Caution):
             console.print(f"Caution: {said(block.text)}", style="yellow")
         else:

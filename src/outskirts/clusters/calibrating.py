@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from outskirts.clusters.fitting import Fitted
-from outskirts.clusters.richness.counting import count_galaxies
-from outskirts.clusters.richness.relation import FEWEST, Relation, fit_relation
+from outskirts.clusters.richness.counting import count_galaxies, coverage
+from outskirts.clusters.richness.mass_function import rarity
+from outskirts.clusters.richness.relation import FEWEST, LUCK, Relation, fit_relation
+from outskirts.clusters.setup import Setup
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, take
 from outskirts.field_network.fit import INTERVAL, LOG_MASSES, SHARES, mass_quantiles
@@ -44,17 +46,17 @@ class Calibrated:
     columns: Columns = field(default_factory=dict)
     posterior: np.ndarray | None = None
 
-    def take(self, which: np.ndarray) -> "Calibrated":
-        """These clusters as the list."""
+    def take(self, which: np.ndarray, listed: int) -> "Calibrated":
+        """These clusters, of which the first so many are the list."""
         fitted, columns = [self.fitted[i] for i in which], take(self.columns, which)
-        return replace(self, fitted=fitted, n_listed=len(which), columns=columns, posterior=None)
+        return replace(self, fitted=fitted, n_listed=listed, columns=columns, posterior=None)
 
 
 def calibrate(
     survey: Survey,
     fitted: Sequence[Fitted],
     listed: int,
-    cosmology: Cosmology,
+    setup: Setup,
     *,
     richness: bool,
     found: bool = False,
@@ -65,9 +67,8 @@ def calibrate(
     The first ``listed`` clusters are the sample: a user's list, or those that were ``found``.
     """
     free = [i for i, one in enumerate(fitted) if one.fit.found and not one.target.mass_given]
-    count = sum(i < listed for i in free)
-    few = f"too few clusters were fitted to calibrate counts ({count}, where it takes {FEWEST})"
-    reason = "" if not richness else few if count < FEWEST else survey.why_uneven
+    cosmology, count = setup.cosmology, sum(i < listed for i in free)
+    reason = why_not_counted(survey, count, setup) if richness else ""
     if richness and not reason:
         return _with_counts(survey, fitted, free, listed, found, cosmology)
     fitted = list(fitted)
@@ -77,8 +78,25 @@ def calibrate(
             quantiles = _quantiles(with_own_prior(_posteriors(fitted, sample), signs), SHARES)
             for i, row in zip(sample, quantiles, strict=True):
                 fitted[i] = replace(fitted[i], fit=replace(fitted[i].fit, log_masses=row))
-    blank = {name: np.full(len(fitted), np.nan) for name in _COLUMNS if richness}
-    return Calibrated(fitted, listed, None, reason, blank)
+    columns = {name: np.full(len(fitted), np.nan) for name in _COLUMNS if richness}
+    if found and fitted:
+        rows = [(one.target.ra, one.target.dec, one.fit.z, one.fit.log_m200c[1]) for one in fitted]
+        ra, dec, z, log_mass = np.transpose(rows)
+        columns["coverage"] = covered = coverage(survey, ra, dec, z, log_mass, cosmology)
+        for i in np.flatnonzero(covered < _LEAST_COVERED).tolist():
+            fitted[i] = fitted[i].flagged("at_edge")
+    return Calibrated(fitted, listed, None, reason, columns)
+
+
+def why_not_counted(survey: Survey, count: int, setup: Setup) -> str:
+    """Why the counts of so many fitted clusters cannot give their masses, or ``""``."""
+    if setup.star_forming >= 1:
+        return "counts of star-forming galaxies do not follow a cluster's mass"
+    if count < FEWEST:
+        return (
+            f"too few clusters were fitted to calibrate counts ({count}, where it takes {FEWEST})"
+        )
+    return survey.why_uneven
 
 
 def with_own_prior(posteriors: np.ndarray, signs: np.ndarray) -> np.ndarray:
@@ -122,14 +140,17 @@ def _with_counts(
     relation = fit_relation(counts.take(is_free).take(ours), likelihood[ours], found)
     expected, width = relation.predict(counts)
     posterior = np.zeros((len(fitted), len(LOG_MASSES)), np.float32)
-    posterior[free] = relation.posterior(counts.take(is_free), likelihood)
+    rare = rarity(np.array([fitted[i].fit.z for i in free]), cosmology) if found else 0.0
+    posterior[free] = relation.posterior(counts.take(is_free), likelihood, rare)
 
     low, kinematic, high = _quantiles(likelihood, INTERVAL).T
     inflated = expected + relation.inflation / (counts.seen + 1)
     apart = abs(kinematic - inflated[is_free]) > _APART * np.hypot((high - low) / 2, width[is_free])
     raised = {"methods_disagree": apart, "at_edge": counts.coverage[is_free] < _LEAST_COVERED}
     intervals, quantiles = (_quantiles(posterior[free], shares) for shares in (INTERVAL, SHARES))
-    shared = ZERO_POINT**2 + _PROJECTION[0] ** 2 + _PROJECTION[1] ** 2 / (counts.seen[is_free] + 1)
+    few = 1 / (counts.seen[is_free] + 1)
+    shared = ZERO_POINT**2 + _PROJECTION[0] ** 2 + _PROJECTION[1] ** 2 * few
+    shared += found * (LUCK * few) ** 2  # right on average, but each group is lucky or is not
     wider = np.sqrt(1 + shared / (np.ptp(intervals, axis=1) / 2) ** 2)[:, None]
     intervals, quantiles = (x[:, [1]] + (x - x[:, [1]]) * wider for x in (intervals, quantiles))
     fitted = list(fitted)
@@ -140,7 +161,7 @@ def _with_counts(
     known = expected, np.hypot(width, ZERO_POINT), counts.volume * relation.density, counts.coverage
     columns = {name: np.full(len(fitted), np.nan) for name in _COLUMNS}
     for name, values in zip(_COLUMNS, known, strict=True):
-        columns[name][measured] = values
+        columns[name][measured] = np.where((counts.seen > 0) | (name == "coverage"), values, np.nan)
     return Calibrated(fitted, listed, relation, "", columns, posterior)
 
 

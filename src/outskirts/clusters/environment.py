@@ -24,7 +24,7 @@ _HEADINGS = {
     "p_host": Heading("Probability of lying inside the R200m of the likeliest host"),
     "host_log_m200c": Heading("log10 M200c / Msun of the host"),
     "is_central": Heading("Whether it is the galaxy at the host's centre"),
-    "infalling_to": Heading("The cluster that it, or its lighter host, probably falls towards"),
+    "infalling_to": Heading("The cluster to which it is probably bound, from outside its R200m"),
     "p_infalling": Heading("Probability of being on a first infall, and outside every R200m"),
     "p_backsplash": Heading("Probability of having passed through a cluster, and left every R200m"),
     "r3d": Heading("Median 3D radius in the R200m of the host, or else of infalling_to"),
@@ -110,7 +110,8 @@ def find_environment(pairs: Columns, fitted: Sequence[Fitted]) -> Environment:
     towards = _highest(galaxy, falling + returned + bound)
     backsplash = np.minimum(returned[_highest(galaxy, returned)], 1)
     central = np.zeros(len(rows), bool)
-    at_centre = np.flatnonzero((host >= 0) & (radius[best] < _CENTRAL))
+    chosen = np.array([one.target.central for one in fitted], int)[owner[best]] == rows
+    at_centre = np.flatnonzero((host >= 0) & (chosen | (radius[best] < _CENTRAL)))
     central[at_centre[_highest(host[at_centre], -radius[best[at_centre]])]] = True
     chances = {
         "p_host": inside[best] / np.maximum(total, 1),

@@ -1,13 +1,15 @@
 """From a whole survey to its clusters, their masses and every galaxy's environment."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
-from outskirts.clusters.calibrating import Calibrated, calibrate
+from outskirts.clusters.calibrating import Calibrated, calibrate, why_not_counted
 from outskirts.clusters.finder.groups import find_groups
+from outskirts.clusters.fitting import as_one_survey
 from outskirts.clusters.record import NETWORK
 from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
@@ -19,13 +21,18 @@ from outskirts.core.errors import check_seed, require
 from outskirts.core.quantities import value_of
 from outskirts.core.workers import Executor
 from outskirts.field_network.network import FieldNetwork
+from outskirts.field_network.query import MIN_EVIDENCE
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.access import TableSource
 from outskirts.membership.apply import ModelSource
 from outskirts.report.warn import warns
 from outskirts.survey.survey import Survey
 
-_MIN_MASSES = (3e12, 1e16)  # Msun
+_MIN_MASSES, _GROUPS = (3e12, 1e16), 1e13  # Msun
+_STAR_FORMING = (
+    "The galaxies are, or seem to be, star-forming ones alone. Clusters' cores hold few of them, "
+    "so even rich clusters may be missed or come in pieces. Use all the galaxies if you have them."
+)
 
 
 @warns
@@ -62,7 +69,7 @@ def find_clusters(
     randoms : path, Table or DataFrame, optional
         Random points with the survey's footprint. Without them it comes from the galaxies.
     min_mass : float or Quantity
-        The least M200c to keep, in Msun with no h.
+        The least M200c to list, in Msun with no h. Lighter groups, down to 1e13, are still hosts.
     richness : bool
         Whether masses come from counts as well as motions, where the survey allows it.
 
@@ -95,19 +102,26 @@ def find_clusters(
     setup = Setup(
         loaded, cosmology, executor, seed, star_forming_chance(star_forming, survey.where)
     )
+    floor = min(least, _GROUPS)  # so that the masses and environments do not depend on the least
     with executor:
-        fitted = find_groups(survey, setup, least)
-        everything = calibrate(
-            survey, fitted, len(fitted), cosmology, richness=richness, found=True
+        fitted, setup = as_one_survey(
+            partial(find_groups, survey, min_mass=floor), setup, star_forming
         )
+        if setup.star_forming < 1:
+            fitted = [one.unflagged("star_forming") for one in fitted]
+        counted = richness and not why_not_counted(survey, len(fitted), setup)
+        if not counted:  # then only the network vouches for a mass
+            fitted = [one for one in fitted if one.fit.log_evidence > MIN_EVIDENCE]
+        everything = calibrate(survey, fitted, len(fitted), setup, richness=richness, found=True)
         masses = np.array([one.fit.log_m200c[1] for one in everything.fitted])
-        heavy = np.argsort(-masses, kind="stable")[: np.sum(masses >= np.log10(least))]
-        lighter = len(fitted) - len(heavy)
-        notes = [f"{lighter:,} groups below {least:.2g} Msun were left out."] * (lighter > 0)
+        listed, kept = (int(np.sum(masses >= np.log10(mass))) for mass in (least, floor))
+        groups = everything.take(np.argsort(-masses, kind="stable")[:kept], listed)
+        lighter = len(fitted) - listed
+        notes = [f"{lighter:,} groups below {least:.2g} Msun are not listed."] * (lighter > 0)
+        notes += [_STAR_FORMING] * (setup.star_forming >= 1)
         tables = _abundance(survey, everything, np.log10(least), cosmology)
-        settings = {"min_mass": least, "richness": richness, "randoms": bool(survey.randoms)}
-        origin = Origin(settings, notes, found=True, tables=tables)
-        return complete(survey, everything.take(heavy), origin, request, setup)
+        settings = {"min_mass": least, "richness": richness, "star_forming": star_forming}
+        return complete(survey, groups, Origin(settings, notes, None, True, tables), request, setup)
 
 
 def _abundance(

@@ -1,6 +1,6 @@
 """The fit: each cluster of a list alone, and then again beside its neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -13,7 +13,15 @@ from outskirts.core.cosmology import Cosmology
 from outskirts.core.haloes import convert_mass
 from outskirts.core.progress import track
 from outskirts.core.sphere import displaced
-from outskirts.field_network.fit import Fit, KnownMass, Neighbour, Query, extent, fit_fields
+from outskirts.field_network.fit import (
+    Fit,
+    KnownMass,
+    Neighbour,
+    Query,
+    extent,
+    fit_fields,
+    seem_star_forming,
+)
 from outskirts.field_network.network import FieldNetwork
 from outskirts.survey.survey import Survey
 
@@ -32,6 +40,21 @@ class Fitted:
 
     def flagged(self, *flags: str) -> "Fitted":
         return replace(self, fit=replace(self.fit, flags=self.fit.flags + flags)) if flags else self
+
+    def unflagged(self, flag: str) -> "Fitted":
+        flags = tuple(each for each in self.fit.flags if each != flag)
+        return replace(self, fit=replace(self.fit, flags=flags))
+
+
+def as_one_survey(
+    fit: Callable[[Setup], list[Fitted]], setup: Setup, star_forming: bool | None
+) -> tuple[list[Fitted], Setup]:
+    """Fit; and again, if the clusters together show that the galaxies are all star-forming."""
+    fitted = fit(setup)
+    if star_forming is None and seem_star_forming([one.fit for one in fitted]):
+        setup = replace(setup, star_forming=1)
+        fitted = fit(setup)
+    return fitted, setup
 
 
 def fit_alone(

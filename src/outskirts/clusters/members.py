@@ -1,14 +1,14 @@
 """From a redshift catalogue to each cluster's mass and each galaxy's orbit class."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from outskirts.clusters.calibrating import calibrate
 from outskirts.clusters.finder.listed import look_around
-from outskirts.clusters.fitting import Fitted, fit_alone, fit_beside
+from outskirts.clusters.fitting import Fitted, as_one_survey, fit_alone, fit_beside
 from outskirts.clusters.record import NETWORK
 from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
@@ -18,7 +18,7 @@ from outskirts.clusters.targets import read_targets
 from outskirts.core.errors import check_seed, require
 from outskirts.core.sphere import angles, directions
 from outskirts.core.workers import Executor
-from outskirts.field_network.fit import Fit, seem_star_forming
+from outskirts.field_network.fit import Fit
 from outskirts.field_network.network import FieldNetwork
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.access import TableSource
@@ -157,12 +157,10 @@ def find_members(
         loaded, cosmology, executor, seed, star_forming_chance(star_forming, survey.where)
     )
     with executor:
-        alone = fit_alone(survey, targets, setup, recentre)
-        if star_forming is None and seem_star_forming([one.fit for one in alone]):
-            setup = replace(setup, star_forming=1)
-            alone = fit_alone(survey, targets, setup, recentre)
+        fit = partial(fit_alone, survey, targets, recentre=recentre)
+        alone, setup = as_one_survey(fit, setup, star_forming)
         fitted = _fit_with_neighbours(survey, alone, setup)
-        calibrated = calibrate(survey, fitted, len(targets), cosmology, richness=richness)
+        calibrated = calibrate(survey, fitted, len(targets), setup, richness=richness)
         notes = (
             *(_far_off(survey, fitted[0]) if single else ()),
             *notes,

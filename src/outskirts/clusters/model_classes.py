@@ -7,6 +7,7 @@ from astropy import units
 from astropy.table import Table
 from scipy.special import ndtri
 
+from outskirts.clusters.cluster import SIGMA_OVER_V200C
 from outskirts.core.cosmology import LIGHT, Cosmology, circular_velocity
 from outskirts.core.cuts import Columns, take
 from outskirts.core.errors import InputError, require
@@ -20,7 +21,6 @@ from outskirts.membership.orbits.cylinders import MAX_VELOCITY
 from outskirts.survey.columns import values_in
 from outskirts.survey.field import Field
 
-_SIGMA_OVER_V200C = 0.65  # stands in where too few galaxies give a dispersion
 _HOSTS = (13.0, 15.6)  # log10 Msun
 
 # Each mass is paired with one velocity offset, in an order that leaves the two uncorrelated.
@@ -91,7 +91,7 @@ def subclass_probabilities(
         speed = circular_velocity(m200m, radius)
     else:
         radius = cosmology.radius(m200c, fit.z, "200c")
-        speed = np.where(sigma > 0, sigma, _SIGMA_OVER_V200C * circular_velocity(m200c, radius))
+        speed = np.where(sigma > 0, sigma, SIGMA_OVER_V200C * circular_velocity(m200c, radius))
     error = np.hypot(field.error, np.nan_to_num(LIGHT * fit.z_error / (1 + fit.z)))
     columns = {
         "r": np.minimum(field.radius / radius, model.card.max_radius),

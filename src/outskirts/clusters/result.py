@@ -20,18 +20,14 @@ from outskirts.clusters.exports.handoff import Handoff
 from outskirts.clusters.galaxy_table import galaxy_table
 from outskirts.clusters.neighbours import find_neighbours
 from outskirts.clusters.pairs import cluster_of, span
-from outskirts.clusters.placing import stored_shells
 from outskirts.clusters.populations import request as by_class
 from outskirts.clusters.populations.by_class import Populations
-from outskirts.clusters.populations.places import RADII
 from outskirts.clusters.record import Masses, Run
 from outskirts.clusters.report import many, one, page
 from outskirts.clusters.unlisted import with_neighbours
 from outskirts.core.cuts import Columns, take
 from outskirts.core.errors import InputError, require
 from outskirts.field_network.fit import APERTURE, Neighbour
-from outskirts.field_network.network import FieldNetwork
-from outskirts.field_network.placement import place_fields
 from outskirts.io import store
 from outskirts.io.tables.pieces import Pieces
 from outskirts.report.page import Page
@@ -101,18 +97,6 @@ class MembersResult(Result):
         seen = self.catalogue, self.clusters, take(self.pairs, which)
         return galaxy_table(*seen, self.run, self.input_rows, hosts)
 
-    @cached_property
-    def shells(self) -> np.ndarray:
-        """Each pair's probability of each 3D radius. A run that kept none is placed again."""
-        if "shells" in self.pairs:
-            return self.pairs["shells"]
-        shells = np.full((len(self.pairs["row"]), len(RADII)), np.nan, np.float16)
-        for name in self.clusters["name"][np.isfinite(self.clusters["log_m200c"])]:
-            of, network = self.cluster(name), FieldNetwork.load()
-            (placed,) = place_fields(network, [(of.field, of.fit, of.neighbours)], of.cosmology)
-            shells[self._classified(self._find(name))] = stored_shells(placed)
-        return shells
-
     @property
     def mock(self) -> bool:
         return self.run.mock
@@ -174,11 +158,11 @@ class MembersResult(Result):
             input_rows=rows if self.input_rows is None else self.input_rows[rows],
             beside=self._neighbours[i],
         )
-        if not (self.populations and count and "own" in pairs):
+        if not (self.populations and count and "shells" in pairs):
             return alone
         asked = (self.provenance.settings[k] for k in ("properties", "stellar_mass", "mass_bins"))
         request = by_class.Request.of(alone.catalogue.table, *asked)
-        seen = alone.catalogue, alone.clusters, alone.pairs | {"shells": alone.shells}, alone.hosts
+        seen = alone.catalogue, alone.clusters, alone.pairs, alone.hosts
         found = by_class.populations(request, *seen, self.provenance.seed or 0)[0]
         return replace(alone, populations=found)
 

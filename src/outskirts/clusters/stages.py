@@ -46,7 +46,9 @@ def complete(
     environment = find_environment(pairs, fitted)
     pairs = take(pairs, slice(span(pairs, listed).start))
     pairs["other_host"] = environment.other_hosts(pairs, len(survey.table))
-    fitted, neighbours, named = name_unlisted(fitted, listed, pairs, cosmology)
+    flagged, neighbours, named = name_unlisted(fitted, listed, pairs, cosmology)
+    # The finder's lighter groups are no surprise.
+    fitted, named = (fitted[:listed], []) if origin.found else (flagged, named)
     findings, analysed = analyse(survey, fitted, near, pairs, analyses, setup)
     counted = take(calibrated.columns, slice(listed))
     clusters = cluster_table(fitted, counted, analyses, findings, cosmology)
@@ -75,6 +77,7 @@ def complete(
         relation=calibrated.relation,
         no_richness=calibrated.reason,
     )
+    wanted = len(neighbours) or not origin.found
     return MembersResult(
         _provenance(survey, fitted, request, setup, origin.settings),
         catalogue=survey,
@@ -85,7 +88,7 @@ def complete(
         findings=analysis_tables(fitted, analyses, findings),
         populations=populations,
         hosts=environment,
-        of_survey={**origin.tables, **({} if origin.found else {"neighbours": neighbours})},
+        of_survey={**origin.tables, **({"neighbours": neighbours} if wanted else {})},
     )
 
 
@@ -97,6 +100,7 @@ def _provenance(
         "network": setup.network.fingerprint,
         "model": model.card.name if model else NETWORK,
         "where": survey.where,
+        "randoms": bool(survey.randoms),
         "h0": round(100 * setup.cosmology.h, 6),
         "omega_m": setup.cosmology.omega_m,
         "analyses": [one.name for one in request.analyses],
@@ -104,6 +108,6 @@ def _provenance(
         "stellar_mass": request.stellar_mass,
         "mass_bins": list(properties.mass_bins),
     }
-    seen = survey.ra, survey.dec, survey.z, survey.z_error, survey.weight
+    seen = survey.ra, survey.dec, survey.z, survey.z_error, survey.weight, survey.randoms
     data = seen, [one.target for one in fitted], properties, model.arrays if model else None
     return provenance(settings, setup.seed, data)

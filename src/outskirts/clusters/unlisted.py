@@ -61,8 +61,10 @@ def with_neighbours(clusters: Table, neighbours: Table) -> Table:
 
 def _note(one: Fitted, other: Fitted, orbiting: float, infalling: float) -> str:
     at, fit = other.target, other.fit
+    flags = f" ({', '.join(fit.flags)})" * bool(fit.flags)
     return (
         f"{at.name}, which is not in your list, lies at RA {at.ra:.3f}°, Dec {at.dec:+.3f}° and "
-        f"z = {fit.z:.4f}, with log₁₀ M200c = {fit.log_m200c[1]:.1f}. It holds {infalling:.0f} of "
-        f"the infalling and {orbiting:.0f} of the orbiting galaxies of {one.target.name}."
+        f"z = {fit.z:.4f}, with log₁₀ M200c of {fit.log_m200c[0]:.1f} to {fit.log_m200c[2]:.1f}"
+        f"{flags}. It holds {infalling:.0f} of the infalling and {orbiting:.0f} of the orbiting "
+        f"galaxies of {one.target.name}."
     )

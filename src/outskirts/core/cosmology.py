@@ -14,6 +14,7 @@ from outskirts.core.quantities import values_of
 
 G = 4.300917270e-9  # Mpc (km/s)^2 / Msun
 LIGHT = 299_792.458  # km/s
+GYR = 977.792  # Gyr in one Mpc / (km/s)
 
 
 @lru_cache(maxsize=64)

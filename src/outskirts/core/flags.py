@@ -14,7 +14,7 @@ CLUSTER = {
     "methods_disagree": "The network's mass differs from that from sigma, or from the caustic's, "
     "by more than their errors allow. Look at the phase space for a merger, a group along the "
     "line of sight or an unusual selection, and quote them all.",
-    "at_edge": "The survey's redshifts end within two dispersions of the cluster, so part of it is "
+    "at_edge": "The survey's redshifts or its sky end within the cluster, so part of it is "
     "missing. The mass allows for that, with a wider interval, and is less sure than others. "
     "Sigma, the caustic and the counts do not, and are too low. Use a survey that reaches further.",
     "star_forming": "The galaxies are, or seem to be, star-forming ones alone, of which a "
@@ -23,13 +23,13 @@ CLUSTER = {
     "redshift_moved": "The fitted redshift is far from the given one, z_given. If that was "
     "precise, the fit is of another structure on the same line of sight.",
     "too_near": "The cluster is so near that its redshift is no measure of its distance, so every "
-    "length may be wrong by over a tenth. Give `distance`.",
+    "length may be wrong by over a tenth. Fit it alone, with `distance`.",
     "second_peak": "The core probably holds a second cluster: a merger, or one on the line of "
     "sight. The mass and sigma may be too high, and its galaxies may be classed as members. If "
-    "the two have different centres, the table of neighbours has the other, and they share their "
-    "galaxies.",
+    "the two have different centres, the other is among the clusters or their neighbours.",
     "off_centre": "The galaxies gather around another point than the given centre, from which "
-    "radii are measured. Check it against the fitted centre, or use that with `recentre=True`.",
+    "radii are measured. Check it against the fitted centre, which members uses with "
+    "`recentre=True`.",
     "overlap": "Another cluster of the list is close in position and redshift. The two share "
     "their galaxies, and both masses are less sure.",
     "neighbour": "A cluster or group that is not in the list holds many of its galaxies. It was "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outskirts.core.cosmology import Cosmology
+from outskirts.core.cosmology import GYR, Cosmology
 from outskirts.field_network import frame, layers
 from outskirts.field_network.batch import Batch, portions
 from outskirts.field_network.frame import HUBBLE, WINDOW, Galaxies
@@ -18,7 +18,6 @@ from outskirts.field_network.surroundings import surroundings
 from outskirts.survey.field import Field
 
 _PERCENTILES = np.array([0.16, 0.5, 0.84], np.float32)
-_GYR = 977.79  # 1 / (km/s/Mpc)
 _SHELL_EDGES = np.r_[0, SHELLS, 1.4 * SHELLS[-1]]
 _BLOCKS = 48  # at a time, so that their layers stay in the processor's cache
 # A galaxy's answers are one row: the states, the shells, and the percentiles of radius and of time.
@@ -114,7 +113,7 @@ class _Task:
         answers = self.answers
         classes = answers[:, 1 : _STATES.stop].copy()
         classes[:, 0] += answers[:, 0]
-        time = answers[:, _TIME] * np.float32(_GYR / (HUBBLE * self.scale))
+        time = answers[:, _TIME] * np.float32(GYR / (HUBBLE * self.scale))
         parts = answers[:, 1], answers[:, _SHELLS], answers[:, _RADIUS]
         return Placement(np.minimum(classes, 1), *parts, time)
 

@@ -13,7 +13,6 @@ from outskirts.core.cosmology import G
 from outskirts.mock import haloes
 from outskirts.mock.haloes import COSMOLOGY
 
-GYR = 977.792  # Gyr in one Mpc / (km/s)
 STEPS = 10  # between snapshots
 SOFTENING = 0.05  # in R200m: a step cannot resolve a passage through the bare cusp
 OUTSKIRTS = 0.2  # the share of M200m in a density that falls as r^-1.5, far past R200m

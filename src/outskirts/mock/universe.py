@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from outskirts.core import periodic
-from outskirts.core.cosmology import circular_velocity
+from outskirts.core.cosmology import GYR, circular_velocity
 from outskirts.mock import galaxies, haloes, orbits
 from outskirts.mock.haloes import COSMOLOGY
 
@@ -72,7 +72,7 @@ def simulate(box: float, rng: np.random.Generator, *, tracks: bool = True) -> Un
     traits.earlier_exposure[:n_clusters] = 0
 
     paths = orbits.fall(cluster_mass, growth[:n_clusters], cluster, SCALE_FACTORS, rng)
-    ages = orbits.age(SCALE_FACTORS) * orbits.GYR
+    ages = orbits.age(SCALE_FACTORS) * GYR
     exposure, snapshots = np.zeros(count), []
     for a, elapsed, (offset, motion) in zip(
         SCALE_FACTORS, np.diff(ages, prepend=ages[0]), paths, strict=True

@@ -31,6 +31,7 @@ LEAST_RICH = 10
 # projection and this correction add. Both come from the training boxes.
 FOUND, SYSTEMATIC = 0.9, 0.05
 
+_PATCHY = "these galaxies cover only parts of the survey, whose footprint the counts rest on"
 _STEPS = (np.arange(16) + 0.5) / 16  # across the window
 _SLICES = 30  # of redshift, in which a subsample's share of the survey is measured
 
@@ -110,13 +111,15 @@ class Rings:
 
     def fits(self, galaxies: np.ndarray, groups: list[np.ndarray], seed: int) -> list[DensityFit]:
         """The profile of those galaxies about each of these masks of the clusters."""
+        if self.survey.is_patchy(galaxies):
+            return [DensityFit(reason=_PATCHY)] * len(groups)
         counts, expected = self.tally(galaxies)
         usable = self.usable & expected.any(axis=1)
         fits = [
             self.fit(counts[group & usable], expected[group & usable], seed) for group in groups
         ]
         for k, group in enumerate(groups):
-            if (left := np.sum(group & usable)) < FEWEST_CLUSTERS <= group.sum():
+            if (left := np.sum(group & usable)) < min(FEWEST_CLUSTERS, group.sum()):
                 fits[k] = DensityFit(
                     reason=f"only {left} of these clusters are rich enough, and far enough from "
                     f"the survey's edges, for counts; {FEWEST_CLUSTERS} are needed"

@@ -10,17 +10,23 @@ from outskirts.core.cuts import Columns, Cut, apply_cuts
 from outskirts.core.errors import require
 from outskirts.io.tables.expressions import passes
 
-_KEPT = ("name", "ra", "dec", "z", "log_m200m", "r200m", "flags")
+_KEPT = ("name", "ra", "dec", "z", "distance", "log_m200m", "r200m", "flags")
 
 
 def choose_clusters(run: MembersResult, where: str | None) -> tuple[Columns, tuple[Cut, ...]]:
     """Columns for those that have a mass and pass the cut. ``row`` is each one's in the run."""
     table = run.clusters
-    require("own" in run.pairs, "This run kept no fields. Run members on its galaxies again.")
+    require(
+        "shells" in run.pairs,
+        "This run is from before 3.0, and its masses are too low to stack. Run members on its "
+        "galaxies again.",
+    )
     repeats = np.array(["duplicate" in flags.split(",") for flags in table["flags"].tolist()])
     tests = {"the same object as another entry": ~repeats} if repeats.any() else {}
     tests["no mass"] = np.isfinite(np.asarray(table["log_m200c"]))
     require(tests["no mass"].any(), "No cluster of this run has a mass, so none can be stacked.")
+    tests["no galaxy near it"] = np.bincount(run.pairs["cluster"], minlength=len(table)) > 0
+    require(tests["no galaxy near it"].any(), "No cluster of this run has a galaxy near it.")
     if where:
         tests[f"fail {where}"] = passes(table, where)[0]
     keep, cuts = apply_cuts("clusters", tests)
@@ -30,8 +36,6 @@ def choose_clusters(run: MembersResult, where: str | None) -> tuple[Columns, tup
     shift = np.nan_to_num(np.median(run.masses.quantiles, axis=1) - table["log_m200c"].data)[keep]
     clusters["log_m200m"] = clusters["log_m200m"] + shift
     clusters["r200m"] = clusters["r200m"] * 10 ** (shift / 3)
-    if "distance" in table.colnames:
-        clusters["distance"] = np.asarray(table["distance"])[keep]
     width = np.asarray(table["log_m200c_p84"]) - np.asarray(table["log_m200c_p16"])
     return clusters | {"log_m200m_error": width[keep] / 2, "row": np.flatnonzero(keep)}, cuts
 
@@ -42,7 +46,7 @@ def gather(run: MembersResult, clusters: Columns) -> Columns:
     A pair's ``cluster`` is a row of ``clusters``, and its ``row`` one of the run's catalogue, where
     a ``galaxy`` can have several. ``radius`` and ``speed`` are over R200m and Vc.
     """
-    pairs, catalogue, shells = run.pairs, run.catalogue, run.shells
+    pairs, catalogue, shells = run.pairs, run.catalogue, run.pairs["shells"]
     place = np.full(len(run.clusters), -1)
     place[clusters["row"]] = np.arange(len(clusters["row"]))
     near = is_near(pairs, run.clusters) & np.isfinite(shells[:, 0])

@@ -49,13 +49,18 @@ class Request:
         require(len(names) <= MAX_FEATURES, f"Give at most {MAX_FEATURES} features.")
         require(not set(names) & set(fixed), "A feature cannot be held fixed too: choose another.")
         values, held = ({name: _read(run, name)[0] for name in some} for some in (names, fixed))
+        places = {name for role, name in run.catalogue.columns.items() if role in _PLACES}
+        for name in names:
+            require(
+                not set(_read(run, name)[1]) <= places,
+                f"{name} says where a galaxy is, so its trend would be circular. Choose another.",
+            )
         chosen, by_place = np.ones(len(table), bool), False
         if where:
             known, columns = _read(run, where)
             chosen = passes(table, where)[0] & ~_coded(run, where, known)
             require(chosen.any(), f"No galaxy passes `where`, {where!r}.")
-            roles = run.catalogue.columns.items()
-            by_place = any(name in columns for role, name in roles if role in _PLACES)
+            by_place = bool(places & set(columns))
         bins = {}
         if len(stellar_mass_bins):
             require(stellar_mass, "For `stellar_mass_bins`, name the column in `stellar_mass`.")

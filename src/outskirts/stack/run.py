@@ -190,7 +190,7 @@ def _sample(
     place = pairs["z"], pairs["velocity"], background[usable]
     terms = controls(*place, *take(request.held, pairs["row"]).values())
     places = Places(pairs["classes"], pairs["shells"], pairs["times"])
-    known = (pairs[name] for name in ("cluster", "log_mass", "galaxy", "company"))
+    known = pairs["cluster"], pairs["log_mass"], pairs["galaxy"], pairs["company"]
     about = places, *known, terms, pairs["weight"]
     companies = {
         name: by_company(values[pairs["row"]], *about, seed)

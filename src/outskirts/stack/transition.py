@@ -17,6 +17,7 @@ LEAST_SIGMAS = 3.0
 LEAST_CONTRAST = 0.1  # of the galaxies' own scatter; less could be what a selection leaves behind
 # A share that is NUDGE above or below a half must be passed within a factor of SLACK of r0.
 NUDGE, SLACK = 0.1, 1.5
+WIDEST = 0.5  # the largest error in the natural log of a radius that is given
 CALIBRATION = 0.05  # the rms of the biases that are left in the training boxes, a part of the error
 
 _BINS = 48
@@ -129,7 +130,9 @@ def _measure(sums: Sums, scale: _Scale, projected: np.ndarray, floor: float) -> 
     share, fading = (np.percentile(x, [16, 50, 84], axis=0) for x in (shares[0].clip(0, 1), fading))
     span, reasons = f"between {GRID[0]:g} and {extent:.1f} R200m", []
     if np.isnan(reach):
-        reasons.append(f"the difference from the field does not surely fall to a half {span}")
+        reasons.append(
+            f"the difference from the field does not fall to a half at a sure place {span}"
+        )
     if loose := _loose(shares[0][0], r0, extent):
         reasons.append(loose)
         r0 = low = high = np.nan
@@ -178,6 +181,6 @@ def _radius(curves: np.ndarray, extent: float) -> tuple[float, float]:
     part = np.clip((before - 0.5) / np.maximum(before - after, 1e-9), 0, 1)
     log_radius = np.interp(k - 1 + part, np.arange(len(GRID)), np.log(GRID))
     radius = float(np.exp(log_radius[0]))
-    if not crosses[0] or crosses.mean() < 0.84 or radius > extent:
-        return np.nan, np.nan
-    return radius, float(spread(log_radius[1:]))
+    error = float(spread(log_radius[1:]))
+    sure = crosses[0] and crosses.mean() >= 0.84 and radius <= extent and error <= WIDEST
+    return (radius, error) if sure else (np.nan, np.nan)

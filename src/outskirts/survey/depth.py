@@ -38,10 +38,7 @@ class Depth:
         limits: tuple[float, float],
         solid_angle: float,
     ) -> "Depth":
-        """The simplest curve that these redshifts allow, given the walls and voids in the volume.
-
-        For randoms, which have neither, the ``solid_angle`` is infinite.
-        """
+        """The simplest curve that these redshifts allow, given the volume's walls and voids."""
         low, high = np.where(np.isfinite(limits), limits, np.quantile(z, _FADED))
         low = max(low, _NEAREST)
         high = max(high, low + 1e-3)

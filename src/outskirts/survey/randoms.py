@@ -7,10 +7,10 @@ import numpy as np
 from outskirts.core.errors import InputError, require
 from outskirts.io.tables.access import TableSource, as_table
 from outskirts.survey import positions, velocities
-from outskirts.survey.depth import Depth
+from outskirts.survey.depth import POWER, Depth
 from outskirts.survey.footprint import Footprint, thinned
 
-_FEWEST = 1000
+_FEWEST, _PARTS = 1000, 4  # randoms; equal parts of the galaxies, by redshift, that they must match
 _INSIDE = 0.9  # the share of the galaxies that must lie among the randoms
 
 
@@ -58,5 +58,14 @@ def read_randoms(
         "The redshifts of the `randoms` do not span those of the galaxies. Give the randoms of "
         "this survey, or leave out their column of redshifts.",
     )
-    depth = Depth.fit(redshifts, None, limits, np.inf)
+    # Randoms often take the galaxies' own redshifts, walls and all, so they are smoothed alike.
+    depth = Depth.fit(redshifts, None, limits, footprint.solid_angle)
+    edges = np.quantile(z, np.linspace(0, 1, _PARTS + 1))
+    expected = np.histogram(redshifts, edges)[0] / len(redshifts)
+    noise = np.sqrt(_PARTS * (POWER / (depth.volume() * footprint.solid_angle) + 1 / len(z)))
+    require(
+        np.abs(np.log(np.maximum(_PARTS * expected, 1e-9))).max() < 0.2 + 3 * noise,
+        "The redshifts of the `randoms` are not distributed as the galaxies' are. Give the randoms "
+        "of this survey, or leave out their column of redshifts.",
+    )
     return Randoms(footprint, depth)

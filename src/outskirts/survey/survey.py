@@ -24,6 +24,7 @@ from outskirts.survey.sky import SkyIndex, comoving
 _FEWEST, _TYPICAL = 200, 0.4
 _FILLED, _SURROUNDINGS = 0.35, 15.0
 _UNEVEN = 0.25  # the `unevenness` above which counts in different places cannot be compared
+_PATCHY = 0.45  # the same for a subsample, which may cluster more, as red galaxies do
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -146,6 +147,16 @@ class Survey(Spectra):
         return (
             f"the survey's depth is uneven: its density varies across the sky by "
             f"{self.unevenness:.0%} more than clustering explains"
+        )
+
+    def is_patchy(self, rows: np.ndarray) -> bool:
+        """Whether the galaxies that a mask marks lie much less evenly on the sky than all do."""
+        rows = rows & self.used
+        if not _FEWEST <= rows.sum() < self.used.sum():
+            return False
+        return (
+            unevenness(self.ra[rows], self.dec[rows], self.z[rows], self.footprint, self._depth)
+            > _PATCHY
         )
 
     @cached_property

@@ -12,7 +12,7 @@ from outskirts.cli.options import JOBS, SAVING, SCHEDULER, SEED, Argument, Optio
 @takes(
     Argument("galaxies", Path, "A table of positions and redshifts.", "SURVEY"),
     RANDOMS,
-    Option("min_mass", float, "The least M200c to keep, in Msun.", "M", "1e13"),
+    Option("min_mass", float, "The least M200c to list, in Msun.", "M", "1e13"),
     Option(
         "richness",
         bool,

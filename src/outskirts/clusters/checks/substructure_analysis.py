@@ -81,7 +81,8 @@ ANALYSIS = Analysis(
     flags={
         "substructure": f"The Dressler-Shectman test or that of Gaussian velocities gives p < "
         f"{SIGNIFICANT}. The cluster may be merging, or have a group along the line of sight, and "
-        "any mass from its velocities is less sure. List both parts of a merger as clusters."
+        "any mass from its velocities is less sure. Members fits both parts of a merger, if "
+        "its list has both."
     },
     answer=_answer,
     section=_section,

@@ -37,6 +37,8 @@ def run_files(
     if (np.isnan(run.survey.ra) & run.survey.used).any():
         require(not writers, "This run kept too few positions to export. Run members again.")
         return {}
+    if not len(run.clusters):
+        return {}
     if not np.isfinite(run.pairs["p_orbiting"]).any():
         writers.pop("galaxies.mrt", None)  # the format has no empty table
     writers["explore.html"] = explore.write

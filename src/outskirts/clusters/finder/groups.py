@@ -71,10 +71,9 @@ def fit_haloes(
     return fit_targets(survey, targets, setup, [near[i] for i in chosen])
 
 
-def named(fitted: Sequence[Fitted]) -> list[Fitted]:
-    """Groups are named for their places. Any later ones at the same place are numbered."""
-    seen: Counter[str] = Counter()
-    result = []
+def named(fitted: Sequence[Fitted], taken: Sequence[str] = ()) -> list[Fitted]:
+    """Groups are named for their places. A name that is ``taken``, or repeated, is numbered."""
+    seen, result = Counter(taken), []
     for one in fitted:
         seen[name := one.target.name] += 1
         if seen[name] > 1:

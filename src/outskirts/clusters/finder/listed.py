@@ -64,7 +64,11 @@ def look_around(
     others = np.r_[_neighbours(own, unnamed, cosmology), np.delete(parts, part[apart < _OWN], 0)]
     others = others[rows.richest_first(others)]
     unlisted = fit_haloes(survey, np.r_[others, own], setup, slice(len(others)))
-    return same, named([one for one in unlisted if one.fit.found])
+    unlisted = [one for one in unlisted if one.fit.found]
+    # A poor group's central galaxy, at which a list has it, can lie far from its cusp.
+    again, _, apart = rows.separations(sizes.as_haloes(unlisted, cosmology), np.r_[given, own])
+    new = np.setdiff1d(np.arange(len(unlisted)), again[apart < _OWN]).tolist()
+    return same, named([unlisted[i] for i in new], [one.target.name for one in fitted])
 
 
 def _haloes_around(survey: Survey, own: np.ndarray, setup: Setup) -> np.ndarray:

@@ -44,9 +44,15 @@ def finished(title: str, answer: Answer, sections: list[Section], result: "Membe
     source = f"Read {run.n_rows:,} rows of {run.source} ({read})."
     source += f" {lead} {left_out}." * bool(left_out)
     means = [block for each in populations for block in by_class.answer(each)]
-    if run.no_richness:
+    if run.no_richness and len(result.clusters):
         answer = [*answer, Note(f"The masses are from motions alone: {run.no_richness}.")]
-    answer = [*answer, *means, _next(result), source, *map(Note, run.notes)]
+    answer = [
+        *answer,
+        *means,
+        *[_next(result)] * bool(len(result.clusters)),
+        source,
+        *map(Note, run.notes),
+    ]
     sections = [*sections, *map(by_class.section, populations), _method(run)]
     return Page(title, answer, sections, run.mock)
 

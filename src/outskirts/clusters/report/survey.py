@@ -38,9 +38,15 @@ def answer(result: "MembersResult") -> Answer:
         f"Found {count} above {least:.2g} Msun{heavy} among {where} on "
         f"{result.catalogue.footprint.area:,.4g} square degrees. {hosted:,} galaxies lie in one."
     )
-    if (limit := result.of_survey.get("mass_limit")) is None:
+    if not result.catalogue.randoms:
+        width = 2 * result.catalogue.footprint.resolution
+        text += (
+            f" That area counts any hole under {width:.2g}° wide: if it has many, give `randoms`."
+        )
+    if not len(limit := result.of_survey.get("mass_limit", ())):
         return [text]
-    mass, ends = np.maximum(limit["log_m200c"], np.log10(least)), [4, 20, -5]
+    mass = np.maximum(limit["log_m200c"], np.log10(least))
+    ends = (np.array([0.1, 0.5, 0.9]) * len(limit)).astype(int)
     reach = ", ".join(f"{mass[k]:.1f} at z = {limit['z'][k]:.3f}" for k in ends)
     if np.ptp(mass[ends]) < 0.1:
         reach = f"{mass[ends].max():.1f}, from z = {limit['z'][0]:.3f} to {limit['z'][-1]:.3f}"

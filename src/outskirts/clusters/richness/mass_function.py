@@ -2,6 +2,7 @@
 
 import numpy as np
 from astropy.table import Table
+from scipy.interpolate import make_interp_spline
 from scipy.special import expit, logit
 
 from outskirts.clusters.analysis import Heading
@@ -20,6 +21,7 @@ COMPLETE = 0.8  # the share that is found at the mass limit, where a bin's volum
 _BIN = 0.25  # dex
 _MARGIN = 500.0  # km/s; nearer to a limit in redshift, a cluster may belong beyond it
 _SHELLS = 200
+_HEAVIEST = 15.5  # log M200c: a limit above this holds no cluster
 
 _HEADINGS = {
     "log_m200c": Heading(f"The middle of a bin {_BIN} dex wide, in log10 M200c / Msun"),
@@ -40,7 +42,8 @@ def mass_limit(survey: Survey, relation: Relation, cosmology: Cosmology) -> Tabl
     """Against redshift, the mass above which at least `COMPLETE` of the haloes are found."""
     z = np.linspace(*_depth(survey), 41)
     count = HALF_FOUND * np.exp(logit(COMPLETE / MOST_FOUND) / STEEPNESS)
-    limit = relation.mass_of(count / survey.density(z, cosmology))
+    limit = relation.mass_of(count / survey.density(z, cosmology, weighted=False))
+    z, limit = z[limit < _HEAVIEST], limit[limit < _HEAVIEST]
     heading = Heading(f"log10 M200c / Msun above which {COMPLETE:.0%} of the haloes are found")
     return Table([column(z, "z", Heading("Redshift")), column(limit, "log_m200c", heading)])
 
@@ -61,8 +64,8 @@ def mass_function(
     edges = np.linspace(*_depth(survey), _SHELLS + 1)
     middles = (edges[1:] + edges[:-1]) / 2
     shells = np.diff(comoving(edges, cosmology) ** 3) / 3 * survey.footprint.solid_angle
-    density, step = survey.density(middles, cosmology), LOG_MASSES[1] - LOG_MASSES[0]
-    heaviest = LOG_MASSES[posterior.argmax(axis=1)].max()
+    density = survey.density(middles, cosmology, weighted=False)
+    heaviest, step = LOG_MASSES[posterior.argmax(axis=1)].max(), LOG_MASSES[1] - LOG_MASSES[0]
     rows = []
     for low in np.arange(np.ceil(lightest / _BIN - 1e-6) * _BIN, heaviest, _BIN):
         masses = low + _BIN * (np.arange(5) + 0.5) / 5
@@ -83,6 +86,15 @@ def mass_function(
     return Table(
         [column(x, *heading) for x, heading in zip(values, _HEADINGS.items(), strict=True)]
     )
+
+
+def rarity(z: np.ndarray, cosmology: Cosmology) -> np.ndarray:
+    """At each redshift and each of `LOG_MASSES`: ln of how far haloes fall short of n ~ 1 / M."""
+    epochs = np.linspace(0, z.max() + 0.01, 5)
+    found = [haloes.mass_function(10**LOG_MASSES, epoch, cosmology) for epoch in epochs]
+    logs = np.log(np.maximum(found, 1e-100) * 10**LOG_MASSES)
+    logs = np.maximum.accumulate(logs, axis=1) - logs
+    return make_interp_spline(epochs, logs, 1)(z).astype(np.float32)
 
 
 def completeness(count: np.ndarray) -> np.ndarray:

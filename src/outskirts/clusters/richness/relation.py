@@ -54,11 +54,19 @@ class Relation:
         own = np.einsum("ij,jk,ik->i", design, self.covariance, design)
         return design @ self.terms, np.sqrt(_variance(counts, self.scatter, self.noise) + own)
 
-    def posterior(self, counts: Counts, likelihood: np.ndarray) -> np.ndarray:
-        """From counts and motions. It and the kinematic ``likelihood`` are over `LOG_MASSES`."""
-        expected, width = self.predict(counts)
+    def posterior(
+        self, counts: Counts, likelihood: np.ndarray, rarity: np.ndarray | float = 0.0
+    ) -> np.ndarray:
+        """From counts and motions. It and the kinematic ``likelihood`` are over `LOG_MASSES`.
+
+        So is the ``rarity``: ln of how far the mass function falls below a power law. The fit has
+        taken that in for rich clusters, but the luck of a few galaxies reaches much rarer masses.
+        """
+        expected, width = (values[:, None] for values in self.predict(counts))
         seen_as = LOG_MASSES + (self.inflation / (counts.seen + 1))[:, None]
-        joint = _at(likelihood, seen_as) * _prior(LOG_MASSES - expected[:, None], width[:, None])
+        luck = self.noise**2 / (counts.seen[:, None] + 1) / width**2
+        prior = _prior(LOG_MASSES - expected, width) * np.exp(-luck * rarity)
+        joint = _at(likelihood, seen_as) * prior
         return joint / joint.sum(axis=1, keepdims=True)
 
     @property

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from outskirts.core.cosmology import LIGHT
+from outskirts.core.cosmology import GYR, LIGHT
 from outskirts.core.cuts import Columns, take
 from outskirts.core.sphere import directions, offsets
 from outskirts.field_network import frame
@@ -30,7 +30,6 @@ _FEWEST_REGIONS = 8  # with fewer, each is cut into slabs
 # snapshots wide ones lose fewer haloes at their borders.
 _APART = {False: 30.0, True: 150.0}
 _BESIDE = (7.0, 5000.0)  # Mpc and km/s, within which a fit is told of other listed clusters
-_GYR = 977.79  # 1 / (km/s/Mpc)
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ def cases(lesson: Lesson, copies: int, rng: np.random.Generator) -> Iterator[tup
     for k, cone in enumerate(cones):
         factor, own = factors[k], take(truth, np.arange(ends[k] - sizes[k], ends[k]))
         galaxies = Galaxies.of(cone.field(z[k], cosmology), cosmology)
-        own["entry"] = own["infall_time"] * factor * HUBBLE / _GYR
+        own["entry"] = own["infall_time"] * factor * HUBBLE / GYR
         answers = Answers(log_mass[k] + np.log10(factor), r200m[k] * factor)
         limits = LIGHT * (np.array(cone.z_limits) - z[k]) / (1 + z[k])
         for share in 1, *THINNEST ** rng.random(copies - 1):
