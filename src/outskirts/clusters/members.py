@@ -178,9 +178,10 @@ def find_members(
 def _fit_with_neighbours(survey: Survey, alone: Sequence[Fitted], setup: Setup) -> list[Fitted]:
     """The listed clusters, fitted beside all their neighbours, and after them the unlisted ones.
 
-    Of entries that are one object, only one keeps its mass.
+    Of entries that are one object, only one keeps its mass. What lies unlisted inside a cluster is
+    more often than not a part of it, so it shares the galaxies but takes none of the mass.
     """
-    same, unlisted = look_around(survey, alone, setup)
+    same, outer, inner = look_around(survey, alone, setup)
     listed = [
         one
         if same[i] == i
@@ -189,7 +190,7 @@ def _fit_with_neighbours(survey: Survey, alone: Sequence[Fitted], setup: Setup) 
         )
         for i, one in enumerate(alone)
     ]
-    return fit_beside(survey, [*listed, *unlisted], len(listed), setup)
+    return [*fit_beside(survey, [*listed, *outer], len(listed), setup), *inner]
 
 
 def _far_off(survey: Survey, one: Fitted) -> list[str]:

@@ -29,7 +29,7 @@ LEAST_COVERED = 0.8  # of the disc inside R200m
 LEAST_RICH = 10
 # The radius measured about the finder's centres, over the true one; and the fractional error that
 # projection and this correction add. Both come from the training boxes.
-FOUND, SYSTEMATIC = 0.9, 0.05
+FOUND, SYSTEMATIC = 0.83, 0.05
 
 _PATCHY = "these galaxies cover only parts of the survey, whose footprint the counts rest on"
 _STEPS = (np.arange(16) + 0.5) / 16  # across the window

@@ -111,7 +111,8 @@ def test_a_survey_with_no_groups_gives_none():
 
 def around(survey, *places):
     fitted = fit_targets(survey, [Target(str(k), *p) for k, p in enumerate(places)], setup())
-    return look_around(survey, fitted, setup())
+    same, outer, inner = look_around(survey, fitted, setup())
+    return same, outer + inner
 
 
 @pytest.mark.parametrize("pointed", [False, True])
@@ -138,7 +139,7 @@ def test_the_second_part_of_a_blend_is_found_and_may_be_listed():
     parts = halo(rng, 100, 0, 0.05, 14.9), halo(rng, *second, 14.7)
     survey = read(np.vstack([*parts, np.add(background(rng), [100, 0, 0, 0])]))
     [alone] = fit_targets(survey, [Target("first", 100, 0, 0.05)], setup())
-    [part] = look_around(survey, [alone.flagged("second_peak")], setup())[1]
+    [part] = look_around(survey, [alone.flagged("second_peak")], setup())[2]
     assert mpc_apart(part, *second[:2]) < 0.3
     same, unlisted = around(survey, (100, 0, 0.05), (part.target.ra, part.target.dec, part.fit.z))
     assert (same.tolist(), unlisted) == ([0, 1], [])

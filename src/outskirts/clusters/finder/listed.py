@@ -24,16 +24,17 @@ _SAME = 0.1  # and within which two entries are one object, with or without a ha
 
 def look_around(
     survey: Survey, fitted: Sequence[Fitted], setup: Setup
-) -> tuple[np.ndarray, list[Fitted]]:
+) -> tuple[np.ndarray, list[Fitted], list[Fitted]]:
     """Run the finder on the fields of listed clusters, each of which has been fitted alone.
 
-    Returns, for each entry, the index of the one that stands for its object; and the groups and
-    clusters within 5 R200m that are not listed, richest first, each fitted beside the rest.
+    Returns, for each entry, the index of the one that stands for its object. Then come the groups
+    and clusters within 5 R200m that are not listed, each fitted beside the rest: those outside the
+    entries' R200m, and those inside one. Both are richest first.
     """
     same, cosmology = np.arange(len(fitted)), setup.cosmology
     entries = np.flatnonzero([one.fit.has_mass and one.fit.z > REDSHIFTS[0] for one in fitted])
     if not len(entries):
-        return same, []
+        return same, [], []
     listed = [fitted[i] for i in entries.tolist()]
     own = sizes.as_haloes(listed, cosmology)
     haloes = _haloes_around(survey, own, setup)
@@ -65,10 +66,14 @@ def look_around(
     others = others[rows.richest_first(others)]
     unlisted = fit_haloes(survey, np.r_[others, own], setup, slice(len(others)))
     unlisted = [one for one in unlisted if one.fit.found]
+    found = sizes.as_haloes(unlisted, cosmology)
     # A poor group's central galaxy, at which a list has it, can lie far from its cusp.
-    again, _, apart = rows.separations(sizes.as_haloes(unlisted, cosmology), np.r_[given, own])
-    new = np.setdiff1d(np.arange(len(unlisted)), again[apart < _OWN]).tolist()
-    return same, named([unlisted[i] for i in new], [one.target.name for one in fitted])
+    again, _, apart = rows.separations(found, np.r_[given, own])
+    new = np.setdiff1d(np.arange(len(found)), again[apart < _OWN])
+    inside = rows.separations(own, found)[1]
+    outer, inner = np.setdiff1d(new, inside).tolist(), np.intersect1d(new, inside).tolist()
+    unlisted = named([unlisted[i] for i in outer + inner], [one.target.name for one in fitted])
+    return same, unlisted[: len(outer)], unlisted[len(outer) :]
 
 
 def _haloes_around(survey: Survey, own: np.ndarray, setup: Setup) -> np.ndarray:
