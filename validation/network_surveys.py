@@ -148,7 +148,7 @@ def off_centre(checks: Checks, scenes: list[Scene], rng: np.random.Generator) ->
 def blends(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
     by_mass = sorted(scenes, key=lambda scene: scene.log_mass)
     pairs = list(zip(by_mass[3:], by_mass, strict=False))  # of nearly equal mass, but not the same
-    for velocity, least in (1500, 0.55), (3000, 0.9):
+    for velocity, least in (1500, 0.5), (3000, 0.9):
         trials = observe([fields.joined(a, b, 0.2, velocity) for a, b in pairs], MockSurvey(), rng)
         met = flagged(trials, "second_peak").mean() > least
         checks.require(

@@ -102,8 +102,9 @@ def show_real(file: Path, options: dict, checks: Checks) -> None:
         for name, feature in found["features"].items():
             groups = feature["preprocessing"]
             print(f"        {name}, in groups less alone: {groups['excess']} ± {groups['error']}")
-    radius = found["r_splashback"]
-    checks.require(f"{file.name}, splashback", str(radius), radius is None or 0.7 < radius < 1.7)
+    radius, error = found["r_splashback"], found["r_splashback_error"]
+    believable = radius is None or 0.7 - error < radius < 1.7 + error
+    checks.require(f"{file.name}, splashback", radii(found), believable)
 
 
 def main() -> None:

@@ -159,7 +159,8 @@ def test_separate_volumes_are_pointed_at_and_never_mixed():
 
 def test_orbit_classes_are_those_of_project():
     tracks = kepler.simulate(300).tracks()
-    pairs = outskirts.project_pairs(tracks, turnaround=3.1, max_radius=3).to_table()
+    turnaround = 3.1 + 0.4 * 0.06 / 0.25  # at the redshift where the snapshot is put
+    pairs = outskirts.project_pairs(tracks, turnaround=turnaround, max_radius=3).to_table()
     seen = observe_simulation(tracks, fields="z")
     pairs, rows = pairs[pairs["r3d"] < 5], {k: row for row, k in enumerate(seen.galaxies["id"])}
     truth = seen.truth_of(seen.clusters["name"][0], [rows[k] for k in pairs["galaxy_id"]])

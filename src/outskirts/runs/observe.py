@@ -17,7 +17,7 @@ from outskirts.membership.orbits import labels
 from outskirts.membership.orbits.pairs import ORBITING
 from outskirts.report.warn import warns
 from outskirts.simulations.catalogue import REGION, Catalogue
-from outskirts.simulations.observe import truth
+from outskirts.simulations.observe import truth, view
 from outskirts.simulations.observe.design import Design
 from outskirts.simulations.observe.result import Observation
 from outskirts.simulations.observe.survey import observe
@@ -127,15 +127,17 @@ def observe_simulation(
     catalogue, opened = _read(source, masses, names, orbits, count_jobs(jobs))
     if REGION in catalogue.clusters and ra is None and dec is None:
         design = replace(design, axes=design.axes or "xyz")
+    # The classes are those of the redshift at which the clusters are seen, as the network's are.
+    turnaround = truth.turnaround(sum(view.chosen_redshifts(design, catalogue.simulation)) / 2)
     labeller = None
     if orbits and (key := source.known_orbits()):
         passed = take(key, np.isfinite(key["first_pericentre"]))
         state = np.full(len(passed["cluster"]), ORBITING)
         rows = rows_of(passed["cluster"], catalogue.clusters["id"])
         found = labels.Orbits(rows[rows >= 0], passed["galaxy"][rows >= 0], state[rows >= 0])
-        labeller = partial(_labels, catalogue, found, key)
+        labeller = partial(_labels, catalogue, found, key, turnaround)
     elif orbits and opened:
-        labeller = partial(_traced, opened)
+        labeller = partial(_traced, opened, turnaround)
     return observe(catalogue, design, labeller)
 
 
@@ -169,7 +171,9 @@ def _read(
     return opened.snapshot, opened
 
 
-def _traced(trees: Trees | Tracks, cluster_id: np.ndarray, galaxy_id: np.ndarray) -> Columns:
+def _traced(
+    trees: Trees | Tracks, turnaround: float, cluster_id: np.ndarray, galaxy_id: np.ndarray
+) -> Columns:
     """Follow only the clusters that are asked about, and the galaxies near them."""
     snapshot = trees.snapshot
     asked = np.isin(snapshot.clusters["id"], cluster_id)
@@ -180,19 +184,19 @@ def _traced(trees: Trees | Tracks, cluster_id: np.ndarray, galaxy_id: np.ndarray
         trees = trees.follow(np.unique(near[1]))
     tracks = trees.keep_clusters(asked, "not listed")
     found = labels.find_orbits(tracks, truth.REACH)
-    return _labels(tracks.snapshot, found, None, cluster_id, galaxy_id)
+    return _labels(tracks.snapshot, found, None, turnaround, cluster_id, galaxy_id)
 
 
 def _labels(
     snapshot: Catalogue,
     found: labels.Orbits,
     key: Columns | None,
+    turnaround: float,
     cluster_id: np.ndarray,
     galaxy_id: np.ndarray,
 ) -> Columns:
     cluster = rows_of(cluster_id, snapshot.clusters["id"])
     galaxy = rows_of(galaxy_id, snapshot.galaxies["id"])
-    turnaround = truth.turnaround(snapshot.simulation.redshift)
     label = labels.classify(snapshot, found, turnaround, cluster, galaxy)
     columns = {"class": np.where((cluster < 0) | (galaxy < 0), labels.UNTRACED, label)}
     if key:

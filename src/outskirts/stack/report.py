@@ -33,8 +33,17 @@ if TYPE_CHECKING:
 _Rows = Mapping[str, tuple[int, MassBin | Transition, DensityFit]]
 _MEANINGS = (
     "Radii are in 3D and in R200m, with 68% errors. At the reach, the galaxies' difference from "
-    "the field has fallen to a half. At r0, half of them look more like the cluster's than the "
+    f"the field has fallen to half of that inside {INNER:g}."
+    " At r0, half of them look more like the cluster's than the "
     "field's. At splashback, their density falls most steeply."
+)
+_CORRECTED = (
+    f"Clusters found from the same galaxies give a splashback radius {1 - FOUND:.0%} too small in "
+    "simulations. These radii are corrected for that, so they lie outside the figures' dips."
+)
+_UNCORRECTED = (
+    "Splashback is not corrected for how your clusters were found. If that was from these same "
+    f"galaxies, expect it to be about {1 - FOUND:.0%} too small."
 )
 
 
@@ -74,7 +83,7 @@ def _answer(stack: "StackResult") -> list[str | Grid | Caution]:
             f"the density of galaxies falls most steeply at "
             f"{with_error(density.radius, density.radius_error)} R200m (splashback"
         )
-        some = f", from the {density.n_clusters:,} clusters that are fit to count"
+        some = f", from the {density.n_clusters:,} clusters that are rich enough and clear of the edges"
         dip += f"{some * (density.n_clusters < len(stack.clusters))})"
     answer: list[str | Grid | Caution] = [
         f"{reach}, and {dip}." if features else f"{dip[0].upper()}{dip[1:]}."
@@ -88,6 +97,8 @@ def _answer(stack: "StackResult") -> list[str | Grid | Caution]:
         answer.append(f"No r0{'' if whole.r_reach > 0 else ' or reach'}: {whole.reason}.")
     if density.reason:
         answer.append(f"No splashback radius: {density.reason}.")
+    if any(fit.radius > 0 for fit in (density, *stack.densities)):
+        answer.append(_CORRECTED if settings.get("found") else _UNCORRECTED)
     chosen = {"galaxies": settings.get("where"), "clusters": settings.get("clusters_where")}
     answer += [f"Only {noun} with {cut} are used." for noun, cut in chosen.items() if cut]
     if settings.get("without_groups"):
@@ -223,22 +234,13 @@ def _density(stack: "StackResult") -> list[Block]:
     caption = (
         f"Counts in rings on the sky, within {WINDOW:g} times the circular velocity. "
         f"{splashback_plots.CAPTION}"
-    )
+    ) + f" {_CORRECTED}" * bool(stack.provenance.settings.get("found"))
     blocks: list[Block] = [
         Chart(name, partial(splashback_plots.density_figure, fits, True), caption)
         for name, fits in charts.items()
         if any((fit.excess > 0).any() for fit in fits.values())
     ]
-    origin = (
-        "The radii are not corrected for how your clusters were found. If that was from these "
-        f"same galaxies, expect them to be about {1 - FOUND:.0%} too small."
-    )
-    if stack.provenance.settings.get("found"):
-        origin = (
-            f"Clusters found from the same galaxies give a radius {1 - FOUND:.0%} too small in "
-            "simulations. The radii are corrected for that, so they lie outside the curves' dips."
-        )
-    return [*blocks, origin] if blocks else []
+    return blocks
 
 
 def _velocities(stack: "StackResult") -> list[Block]:

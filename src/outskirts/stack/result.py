@@ -133,6 +133,7 @@ class StackResult(Result):
             "n_clusters": len(self.clusters),
             "controls": self.provenance.settings["controls"],
             "labels": _LABELS,
+            "splashback_corrected": bool(self.provenance.settings.get("found")),
         }
 
 
