@@ -64,22 +64,27 @@ def check_planted(folder: Path, checks: Checks) -> None:
 
 
 def check_groups(data: Path, box: str, checks: Checks) -> None:
-    """Orbiting galaxies are quenched, and those in groups more often than the rest, or not."""
+    """Galaxies in any halo are quenched more often than the rest, or are not."""
     seen, rng = observed.survey(data, box, min_cluster_mass=1e14), np.random.default_rng(2)
-    true, pairs = seen.true_galaxies, seen.true_pairs
-    orbiting = np.isin(np.arange(len(true)), pairs["input_row"][pairs["class"] == 0])
-    grouped = np.asarray(true["host_log_m200c"] > 0) & np.asarray(true["host"] == "")
+    true = seen.true_galaxies
+    hosted = np.asarray(true["host_log_m200c"] > 0)
     names = {boost: [f"q{k}_{n}" for n in range(DRAWS)] for k, boost in enumerate((0, 0.3))}
     for boost, row in names.items():
         for name in row:
-            chance = np.where(orbiting, 0.8, 0.3 + boost * grouped)
-            seen.galaxies[name] = 1.0 * (rng.random(len(true)) < chance)
+            seen.galaxies[name] = 1.0 * (rng.random(len(true)) < 0.3 + boost * hosted)
     run = observed.members(seen, properties=[name for row in names.values() for name in row])
+    infalling = observed.true_pairs(run, seen)["class"] == CLASSES.index("infalling")
+    company = groups.company(run.pairs, run.clusters, run.hosts)
+    alone, grouped = (
+        hosted[run.pairs["row"][infalling & (company == code)]].mean()
+        for code in groups.COMPANIES.values()
+    )
+    print(f"        Of infalling galaxies, a halo holds {alone:.0%} alone, {grouped:.0%} in groups")
     for boost, row in names.items():
         found = [groups.excess(one.by_company) for one in run.populations if one.name in row]
-        excess, error = np.mean(found, axis=0)
-        figure = f"{excess:+.3f}, with an error of {error:.3f}"
-        checks.require(f"An excess of {boost} in groups", figure, abs(excess - boost) < 0.1)
+        (excess, error), truth = np.mean(found, axis=0), boost * (grouped - alone)
+        figure = f"{excess:+.3f} for {truth:+.3f}, with an error of {error:.3f}"
+        checks.require(f"A boost of {boost} in haloes", figure, abs(excess - truth) < 0.05)
 
 
 def show(title: str, sample: Subsample) -> None:

@@ -33,9 +33,8 @@ if TYPE_CHECKING:
 _Rows = Mapping[str, tuple[int, MassBin | Transition, DensityFit]]
 _MEANINGS = (
     "Radii are in 3D and in R200m, with 68% errors. At the reach, the galaxies' difference from "
-    f"the field has fallen to half of that inside {INNER:g}."
-    " At r0, half of them look more like the cluster's than the "
-    "field's. At splashback, their density falls most steeply."
+    f"the field has fallen to half of that inside {INNER:g}. At r0, half of them look more like "
+    "the cluster's than the field's. At splashback, their density falls most steeply."
 )
 _CORRECTED = (
     f"Clusters found from the same galaxies give a splashback radius {1 - FOUND:.0%} too small in "
@@ -83,7 +82,7 @@ def _answer(stack: "StackResult") -> list[str | Grid | Caution]:
             f"the density of galaxies falls most steeply at "
             f"{with_error(density.radius, density.radius_error)} R200m (splashback"
         )
-        some = f", from the {density.n_clusters:,} clusters that are rich enough and clear of the edges"
+        some = f", from the {density.n_clusters:,} clusters that are rich and clear of the edges"
         dip += f"{some * (density.n_clusters < len(stack.clusters))})"
     answer: list[str | Grid | Caution] = [
         f"{reach}, and {dip}." if features else f"{dip[0].upper()}{dip[1:]}."
