@@ -5,9 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 if find_spec("torch") is None:  # an extra; looking for examples in these would import it
-    collect_ignore = [
-        f"src/outskirts/field_network/training/{name}.py" for name in ("model", "loss", "adapt")
-    ]
+    collect_ignore = ["src/outskirts/field_network/training"]
 
 
 @pytest.fixture(scope="session", autouse=True)

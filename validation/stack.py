@@ -57,8 +57,8 @@ def lists(data: Path, box: str, size: int, count: int) -> list[Columns]:
     return found
 
 
-def check_planted(runs: list[Columns], draws: int, full: bool, checks: Checks) -> None:
-    rng, found, null = np.random.default_rng(1), [], []
+def check_planted(runs: list[Columns], checks: Checks) -> None:
+    rng, draws, found, null = np.random.default_rng(1), 128, [], []
     for draw in range(draws):
         pairs = runs[draw % len(runs)]
         dice = rng.random((len(PLANTED) + 1, len(pairs["z"])))
@@ -76,11 +76,9 @@ def check_planted(runs: list[Columns], draws: int, full: bool, checks: Checks) -
             f"which holds {held[k]:.0%}; given in {given[k].mean():.0%}; reach / planted "
             f"{np.nanmean(reach[k]):.3f}"
         )
-        noise = 0 if full else 2 * scatter / np.sqrt(draws)
-        met = abs(mean - 1) < 0.04 + noise and given[k].mean() > 0.8
+        met = abs(mean - 1) < 0.04 and given[k].mean() > 0.8
         checks.require(f"Planted at {planted}, {count} clusters", figure, met)
-    low, high = (0.58, 0.8) if full else (0.45, 0.92)  # a few draws say little
-    checks.require("Errors hold the truth", f"{held.mean():.0%}", low <= held.mean() <= high)
+    checks.require("Errors hold the truth", f"{held.mean():.0%}", 0.58 <= held.mean() <= 0.8)
     quiet = np.isnan(null).mean()
     checks.require(f"No trend, {count} clusters", f"no radius in {quiet:.0%}", quiet >= 0.95)
 
@@ -160,11 +158,10 @@ def main() -> None:
     parser.add_argument("--box", default="nbody-full")
     parser.add_argument("--full", action="store_true", help="take the draws that the manual quotes")
     options, checks = parser.parse_args(), Checks()
-    draws = 128 if options.full else 20
     with threadpool_limits(1):
-        for size, count in (200, 8 if options.full else 2), (30, 32 if options.full else 10):
+        for size, count in (200, 5), (30, 32):
             runs = lists(options.data, options.box, size, count)
-            check_planted(runs, draws, options.full, checks)
+            check_planted(runs, checks)
         check_flux_limit(options.data / options.box, 100 if options.full else 20, checks)
         check_mock(checks)
         check_thresholds(options.data / "surveys", checks)
