@@ -61,7 +61,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--galaxies", type=int, default=54_000)
     parser.add_argument("--full", action="store_true", help="270,000 galaxies; writes 1.4 GB")
+    parser.add_argument("--tiny", action="store_true", help="only see that it runs")
     arguments, checks = parser.parse_args(), Checks()
+    if arguments.tiny:
+        cost(600, 3)
+        return
     n_galaxies = 270_000 if arguments.full else arguments.galaxies
     rows = n_galaxies * (SNAPSHOTS + SIDE_ROWS)
     (small, _, _), (large, cached, memory) = cost(n_galaxies // 4, 3), cost(n_galaxies, 12)

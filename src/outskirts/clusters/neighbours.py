@@ -42,7 +42,7 @@ def share(rows: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray
     and what a cluster loses becomes infalling: such a galaxy is well inside its turnaround radius.
     Returns the classes, and the probability of orbiting another cluster.
     """
-    total = np.bincount(rows, np.nan_to_num(classes[:, ORBITING]))[rows]
+    total = np.bincount(rows, np.nan_to_num(classes[:, ORBITING])).astype(classes.dtype)[rows]
     shared, scale = classes.copy(), np.where(total > 1, total * (1 + 1e-6), 1)
     shared[:, INFALLING] += classes[:, ORBITING] * (1 - 1 / scale)
     shared[:, ORBITING] /= scale

@@ -64,11 +64,11 @@ def place_galaxies(
     pairs = accumulate(setup.in_batches(_place, tasks, model, request.single))
     if model:
         check_placed(model.card, request.features, pairs)
-    before = pairs.pop("classes")
-    classes, taken = share(pairs["row"], before)
+    classes, taken = share(pairs["row"], pairs["classes"])
     for name, parent in ({"backsplash": "orbiting"} | subclasses).items():
         k = CLASSES.index(parent)
-        pairs[f"p_{name}"] *= classes[:, k] / np.maximum(before[:, k], 1e-12)
+        pairs[f"p_{name}"] *= classes[:, k] / np.maximum(pairs["classes"][:, k], 1e-12)
+    del pairs["classes"]
     pairs |= {f"p_{name}": classes[:, k] for k, name in enumerate(CLASSES)}
     pairs["own"] = pairs["own"] * (1 - taken)
 
@@ -86,9 +86,12 @@ def place_galaxies(
     return fitted, pairs
 
 
-def stored_shells(placed: Placement) -> np.ndarray:
+def _stored_shells(placed: Placement) -> np.ndarray:
     """The shells that lie beyond every class are kept as one."""
-    return np.add.reduceat(placed.shells, np.arange(len(RADII)), axis=1).astype(np.float16)
+    shells = placed.shells[:, : len(RADII)].copy()
+    shells[:, -1] = placed.shells[:, len(RADII) - 1 :].sum(axis=1)
+    shells *= shells > np.finfo(np.float16).tiny  # anything less is ten times slower to convert
+    return shells.astype(np.float16)
 
 
 def _no_pairs(subclasses: dict[str, str]) -> Columns:
@@ -155,7 +158,7 @@ def _pairs(
     speed, sigma = np.abs(field.velocity), np.nan
     if model or speed.max(initial=0) > near_velocity(0):
         sigma = Cluster(field, fit, False, classes, own, task.near, cosmology).sigma.value
-    columns = {"p_backsplash": placed.backsplash, "shells": stored_shells(placed)}
+    columns = {"p_backsplash": placed.backsplash, "shells": _stored_shells(placed)}
     for name, percentiles in {"r3d": placed.r3d, "infall_time": placed.infall_time}.items():
         columns |= dict(zip((f"{name}_p16", name, f"{name}_p84"), percentiles.T, strict=True))
     if model:
