@@ -134,7 +134,7 @@ def in_shell(checkout: Path, folder: Path, steps: list[str]) -> Times:
 
 
 def in_python(checkout: Path, folder: Path, steps: list[str]) -> Times:
-    code = json.dumps({step: STEPS[step][1] for step in steps if STEPS[step][1]})
+    code = json.dumps({step: STEPS[step][1] for step in ("start-up", *steps) if STEPS[step][1]})
     _, status, printed = run(checkout, folder, "-c", _TIMER, code)
     if status:
         sys.exit(printed)

@@ -74,6 +74,14 @@ def test_a_result_of_version_2_opens_whole(kind):
     assert [name for name, series in figures.items() if series and not now["figures"][name]] == []
 
 
+@pytest.mark.parametrize("path", sorted(STORED.with_name("3").glob("*.json")), ids=lambda p: p.stem)
+def test_a_result_of_version_3_opens_whole(path):
+    now, then = public(outskirts.load_result(path.with_suffix(".h5"))), json.loads(path.read_text())
+    figures = then.pop("figures")
+    assert lost(now, then) == []
+    assert [name for name, series in figures.items() if series and not now["figures"][name]] == []
+
+
 def test_stored_networks_give_their_stored_logits():
     stored = outskirts.load_result(STORED / "boundary.h5")
     again = outskirts.find_boundary(describe(*planted_tables(per_cluster=30)), model=stored)

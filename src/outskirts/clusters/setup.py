@@ -15,7 +15,7 @@ from outskirts.field_network.star_forming import UNLIKELY, chance_from_cut
 Task = TypeVar("Task")
 Done = TypeVar("Done")
 
-_BATCH = 100  # clusters sent to a worker at a time
+_BATCH = 32  # clusters sent to a worker at a time
 
 
 @dataclass(frozen=True)

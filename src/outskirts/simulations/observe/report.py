@@ -72,7 +72,7 @@ def _sky(seen: "Observation") -> Figure:
 
 def _counts(seen: "Observation") -> Figure:
     figure, (left, right) = style.panels(1, 2)
-    left.hist(np.asarray(seen.galaxies["z"]), 50, seen.z_limits, histtype="step")
+    left.hist(np.asarray(seen.galaxies["z"]), 50, range=seen.z_limits, histtype="step")
     left.set(xlabel="Redshift", ylabel="Galaxies")
     clusters = seen.true_clusters
     right.plot(clusters["log_m200c"], clusters["n_members"], ".", ms=3, alpha=0.6, rasterized=True)
