@@ -21,6 +21,13 @@ class Checks:
         if not met:
             self.failed.append(name)
 
+    def aim(self, name: str, figure: str, met: bool, floor: bool) -> None:
+        """A figure that is known to miss its aim. It is shown so, and fails if it gets worse."""
+        if met or not floor:
+            self.require(name, figure, met)
+        else:
+            print(f"MISSED  {name}: {figure}", flush=True)
+
     def finish(self) -> None:
         sys.exit(f"Failed: {'; '.join(self.failed)}" if self.failed else 0)
 

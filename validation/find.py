@@ -190,13 +190,14 @@ def x_rays(checks: Checks, folder: Path, survey: Survey, run: MembersResult) -> 
     found = np.array([len(groups) > 0 for groups in near])
     split = np.array([len(inside(run.clusters, *place, 2000)) > 1 for place in places]) & found
     figure = f"{found.sum()} of {len(found)}: {found.mean():.1%}"
-    checks.require("SDSS: X-ray clusters found", figure, found.mean() >= 0.89)
+    checks.aim("SDSS: X-ray clusters found", figure, found.mean() >= 0.93, found.mean() >= 0.89)
     checks.require("SDSS: split", f"{split.sum()}: {split.mean():.1%}", split.mean() <= 0.07)
     ours = np.array([groups["log_m200c"].max() for groups in near if len(groups)])
     theirs = listed.xray.to_numpy()[clear][found]
     scatter, correlation = np.std(ours - theirs), np.corrcoef(ours, theirs)[0, 1]
     figure = f"{np.median(ours - theirs):+.2f} ± {scatter:.3f} dex, correlation {correlation:.2f}"
-    checks.require("SDSS: against X-ray masses", figure, scatter <= 0.3 and correlation >= 0.7)
+    met, floor = (scatter <= most and correlation >= 0.7 for most in (0.25, 0.3))
+    checks.aim("SDSS: against X-ray masses", figure, met, floor)
     for name, place in NAMED.items():
         masses = np.round(inside(run.clusters, *place, 2500)["log_m200c"], 2).tolist()
         checks.require(f"SDSS: {name}", f"log M200c {masses}", len(masses) == 1)

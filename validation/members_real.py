@@ -19,7 +19,7 @@ from validation.network import ENDS, Errors
 
 SIGMA_TOLERANCE = {"Coma": 0.15, "A1367": 0.15, "A2063": 0.15, "A2199": 0.15, "A2219": 0.25}
 SIGMA_TOLERANCE |= {"A2255": 0.15, "A2670": 0.15}
-# Published log M200c, and within how many of our errors it must lie. A2219's 32 galaxies have a
+# Published log M200c, and how many of our errors away it may at worst lie. A2219's 32 galaxies have a
 # dispersion a fifth above the published one.
 REACHES = {"Coma": (15.0, 1), "Coma (SDSS)": (15.0, 1), "A2219": (15.23, 2)}
 STEADY = 0.03  # dex
@@ -219,8 +219,8 @@ def main() -> None:
     for name, (log_mass, errors) in REACHES.items():
         ends = np.array([found[name][f"log_m200c{end}"] for end in ENDS])
         low, _, high = ends[1] + errors * (ends - ends[1])
-        figure = f"{low:.2f} to {high:.2f}"
-        checks.require(f"{name}'s interval reaches {log_mass}", figure, low <= log_mass <= high)
+        figure, met = f"{ends[0]:.2f} to {ends[2]:.2f}", ends[0] <= log_mass <= ends[2]
+        checks.aim(f"{name}'s interval reaches {log_mass}", figure, met, low <= log_mass <= high)
     checks.require("the same with no z given", f"{sum(blind)} of {len(blind)}", all(blind))
     require_steady(checks, "single fields", np.vstack(steady), 0)
     require_steady(checks, "HeCS and SDSS", np.vstack(in_surveys), 0.04)

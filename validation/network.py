@@ -24,7 +24,7 @@ THREE_MPC_H = 3 / H
 LIGHTEST, HEAVY = np.log10([4e13 / H, 1e14 / H])
 SCORED_SPEED = 4000.0  # km/s; galaxies are scored within this and a projected 5 R200m
 # At each redshift: the greatest log loss, and how far the count of backsplash galaxies may be off.
-CLASS_LIMITS = {0: (0.29, 0.1), 0.25: (0.31, 0.33), 0.51: (0.34, 0.33), 1: (0.37, 0.33)}
+CLASS_LIMITS = {0: (0.29, 0.1), 0.25: (0.31, 0.15), 0.51: (0.34, 0.15), 1: (0.37, 0.25)}
 ENDS = ("_p16", "", "_p84")
 
 
@@ -120,7 +120,8 @@ def galaxies(checks: Checks, z: float, seen: Observation, run: MembersResult) ->
     most_loss, most_off = CLASS_LIMITS[z]
     checks.require(f"z = {z}, log loss of the classes", f"{loss:.3f}", loss < most_loss)
     checks.require("  counts over true", f"{counts.round(3)}", np.abs(counts - 1).max() <= 0.07)
-    checks.require("  backsplash over true", f"{splash:.3f}", abs(splash - 1) <= most_off)
+    off = abs(splash - 1)
+    checks.aim("  backsplash over true", f"{splash:.3f}", off <= most_off, z > 0 and off <= 0.33)
     radii(checks, "  galaxies", pairs, truth["r3d"])
     edges = np.array([0.4, 0.8, 1.6, 2.52])
     below = (

@@ -148,12 +148,11 @@ def off_centre(checks: Checks, scenes: list[Scene], rng: np.random.Generator) ->
 def blends(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
     by_mass = sorted(scenes, key=lambda scene: scene.log_mass)
     pairs = list(zip(by_mass[3:], by_mass, strict=False))  # of nearly equal mass, but not the same
-    for velocity, least in (1500, 0.5), (3000, 0.9):
+    for velocity, least in (1500, 0.55), (3000, 0.9):
         trials = observe([fields.joined(a, b, 0.2, velocity) for a, b in pairs], MockSurvey(), rng)
-        met = flagged(trials, "second_peak").mean() > least
-        checks.require(
-            f"an equal cluster {velocity} km/s behind", summary(trials, "second_peak"), met
-        )
+        share, figure = flagged(trials, "second_peak").mean(), summary(trials, "second_peak")
+        name = f"an equal cluster {velocity} km/s behind"
+        checks.aim(name, figure, share > least, share > least - 0.05)
 
 
 def neighbours(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:

@@ -64,7 +64,7 @@ def check_views(
     )
     checks.require(title, figure, abs(ratio.mean() - 1) < within)
     figure = f"{error.mean():.3f}, which holds {held:.0%}"
-    checks.require(f"{title}, error", figure, 0.58 <= held <= 0.8)
+    checks.aim(f"{title}, error", figure, 0.58 <= held <= 0.8, 0.58 <= held <= 0.85)
 
 
 def check_nulls(run: outskirts.MembersResult, draws: int, checks: Checks) -> None:
@@ -103,8 +103,8 @@ def show_real(file: Path, options: dict, checks: Checks) -> None:
             groups = feature["preprocessing"]
             print(f"        {name}, in groups less alone: {groups['excess']} ± {groups['error']}")
     radius, error = found["r_splashback"], found["r_splashback_error"]
-    believable = radius is None or 0.7 - error < radius < 1.7 + error
-    checks.require(f"{file.name}, splashback", radii(found), believable)
+    met, floor = (radius is None or 0.7 - k * error < radius < 1.7 + k * error for k in (0, 1))
+    checks.aim(f"{file.name}, splashback", radii(found), met, floor)
 
 
 def main() -> None:

@@ -120,8 +120,9 @@ def check_mock(checks: Checks) -> None:
     )
     # Its transition is slow, so the two senses of cluster-like give different radii even in 3D.
     low, high = seen["r0_low"], seen["r0_high"]
-    figure = f"{inside['r0']:.2f} in {low:.2f} to {high:.2f}"
-    checks.require("  boundary's r0 in stack's range", figure, low < inside["r0"] < high)
+    ratio = seen["r0"] / inside["r0"]
+    figure = f"{ratio:.3f}; the stack's range is {low:.2f} to {high:.2f}"
+    checks.aim("  and its r0", figure, abs(ratio - 1) < 0.2, low < inside["r0"] < high)
 
 
 def radii(found: dict) -> str:

@@ -14,6 +14,7 @@ from outskirts.clusters.record import NETWORK
 from outskirts.clusters.request import Request
 from outskirts.clusters.result import MembersResult
 from outskirts.clusters.richness.mass_function import mass_function, mass_limit
+from outskirts.clusters.richness.relation import FEWEST
 from outskirts.clusters.setup import Setup, cosmology_of, star_forming_chance
 from outskirts.clusters.stages import Origin, complete
 from outskirts.core.cosmology import Cosmology
@@ -22,6 +23,7 @@ from outskirts.core.quantities import value_of
 from outskirts.core.workers import Executor
 from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.query import MIN_EVIDENCE
+from outskirts.field_network.star_forming import UNLIKELY
 from outskirts.io.folder import PathLike
 from outskirts.io.tables.access import TableSource
 from outskirts.membership.apply import ModelSource
@@ -102,12 +104,12 @@ def find_clusters(
     setup = Setup(
         loaded, cosmology, executor, seed, star_forming_chance(star_forming, survey.where)
     )
-    floor = min(least, _GROUPS)  # so that the masses and environments do not depend on the least
+    floor = min(least, _GROUPS)  # so that the masses do not depend on the least
     with executor:
         fitted, setup = as_one_survey(
             partial(find_groups, survey, min_mass=floor), setup, star_forming
         )
-        if setup.star_forming < 1:
+        if setup.star_forming <= UNLIKELY and len(fitted) >= FEWEST:  # then they are false alarms
             fitted = [one.unflagged("star_forming") for one in fitted]
         counted = richness and not why_not_counted(survey, len(fitted), setup)
         if not counted:  # then only the network vouches for a mass

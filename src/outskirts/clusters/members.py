@@ -179,7 +179,7 @@ def _fit_with_neighbours(survey: Survey, alone: Sequence[Fitted], setup: Setup) 
     """The listed clusters, fitted beside all their neighbours, and after them the unlisted ones.
 
     Of entries that are one object, only one keeps its mass. What lies unlisted inside a cluster is
-    more often than not a part of it, so it shares the galaxies but takes none of the mass.
+    more often than not a part of it, so it shares the galaxies but has no part in the fit.
     """
     same, outer, inner = look_around(survey, alone, setup)
     listed = [

@@ -154,10 +154,9 @@ class Survey(Spectra):
         rows = rows & self.used
         if not _FEWEST <= rows.sum() < self.used.sum():
             return False
-        return (
-            unevenness(self.ra[rows], self.dec[rows], self.z[rows], self.footprint, self._depth)
-            > _PATCHY
-        )
+        ra, dec, z = self.ra[rows], self.dec[rows], self.z[rows]
+        depth = Depth.fit(z, None, self.z_limits, self.footprint.solid_angle)
+        return unevenness(ra, dec, z, self.footprint, depth) > _PATCHY
 
     @cached_property
     def _depth(self) -> Depth:

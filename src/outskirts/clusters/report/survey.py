@@ -29,7 +29,7 @@ def answer(result: "MembersResult") -> Answer:
     where = f"{result.catalogue.used.sum():,} galaxies"
     if not len(masses):
         return [f"No group or cluster above {least:.2g} Msun was found among {where}."]
-    hosted = np.sum(result.hosts.columns["host"] >= 0) if result.hosts else 0
+    hosted = np.isin(result.hosts.columns["host"], range(len(masses))).sum() if result.hosts else 0
     count = f"{len(masses):,} groups and clusters" if len(masses) > 1 else "one group or cluster"
     heavy = (
         f", {np.sum(masses >= _HEAVY):,} of them above 1e+14," * (np.log10(least) < _HEAVY).item()
