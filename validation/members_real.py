@@ -19,7 +19,7 @@ from validation.network import ENDS, Errors
 
 SIGMA_TOLERANCE = {"Coma": 0.15, "A1367": 0.15, "A2063": 0.15, "A2199": 0.15, "A2219": 0.25}
 SIGMA_TOLERANCE |= {"A2255": 0.15, "A2670": 0.15}
-# Published log M200c, and how many of our errors away it may at worst lie. A2219's 32 galaxies have a
+# Published log M200c, and the most of our errors that it may lie away. A2219's 32 galaxies have a
 # dispersion a fifth above the published one.
 REACHES = {"Coma": (15.0, 1), "Coma (SDSS)": (15.0, 1), "A2219": (15.23, 2)}
 STEADY = 0.03  # dex
