@@ -90,9 +90,8 @@ def never_silently_wrong(
     checks: Checks, name: str, trials: list[Trial], flag: str, most: float = 0.05
 ) -> None:
     silent = np.mean(errors(trials).far_out & ~flagged(trials, flag))
-    checks.require(
-        name, f"{summary(trials, flag)}; far out and silent {silent:.1%}", silent <= most
-    )
+    figure = f"{summary(trials, flag)}; far out and silent {silent:.1%}"
+    checks.aim(name, figure, silent <= 0.05, silent <= most)
 
 
 def kinds(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
@@ -118,7 +117,7 @@ def cuts(checks: Checks, scenes: list[Scene], rng: np.random.Generator) -> None:
             never_silently_wrong(checks, name, trials, "at_edge")
             if told:
                 held = errors(trials).held  # cut at 0, heavy clusters are drawn to the prior
-                checks.require("  its intervals", f"{held:.0%}", held > (0.58 if speed else 0.5))
+                checks.aim("  its intervals", f"{held:.0%}", held > 0.58, not speed and held > 0.5)
         for kind, fading in STAR_FORMING.items():
             survey = MockSurvey(fading=fading, star_forming=True, star_forming_told=told)
             for depth in 1, 3:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from outskirts.clusters.fitting import Fitted
+from outskirts.clusters.fitting import Fitted, places
 from outskirts.clusters.richness.counting import count_galaxies, coverage
 from outskirts.clusters.richness.mass_function import rarity
-from outskirts.clusters.richness.relation import FEWEST, LUCK, Relation, fit_relation
+from outskirts.clusters.richness.relation import FEWEST, LUCK, Relation, fit_relation, student
 from outskirts.clusters.setup import Setup
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, take
@@ -25,7 +25,7 @@ _PROJECTION = (0.05, 0.3)
 _LEAST_COVERED = 0.7  # below this a cluster is at the survey's edge
 _APART = 3.0  # standard deviations between the two masses, beyond which they disagree
 _CORE = (1.0, 1500.0)  # Mpc and km/s
-_NARROWEST, _TAILS = 0.12, 6.0  # of a list's own prior: dex, and the freedom of Student's t
+_NARROWEST = 0.12  # dex, of a list's own prior
 _ROUNDS = 12
 _COLUMNS = ("log_m200c_richness", "log_m200c_richness_error", "richness", "coverage")
 
@@ -80,8 +80,7 @@ def calibrate(
                 fitted[i] = replace(fitted[i], fit=replace(fitted[i].fit, log_masses=row))
     columns = {name: np.full(len(fitted), np.nan) for name in _COLUMNS if richness}
     if found and fitted:
-        rows = [(one.target.ra, one.target.dec, one.fit.z, one.fit.log_m200c[1]) for one in fitted]
-        ra, dec, z, log_mass = np.transpose(rows)
+        ra, dec, z, log_mass = places(fitted).T
         columns["coverage"] = covered = coverage(survey, ra, dec, z, log_mass, cosmology)
         for i in np.flatnonzero(covered < _LEAST_COVERED).tolist():
             fitted[i] = fitted[i].flagged("at_edge")
@@ -108,9 +107,9 @@ def with_own_prior(posteriors: np.ndarray, signs: np.ndarray) -> np.ndarray:
     found, design = posteriors, np.c_[np.ones(len(signs)), signs]
     for _ in range(_ROUNDS):
         usual = design @ np.linalg.lstsq(design, found @ LOG_MASSES)[0]
-        misses = (LOG_MASSES - usual[:, None]) ** 2
-        variance = max(np.sum(found * misses) / (len(design) - design.shape[1]), _NARROWEST**2)
-        found = _normalised(posteriors * (1 + misses / (_TAILS * variance)) ** (-(_TAILS + 1) / 2))
+        miss = LOG_MASSES - usual[:, None]
+        variance = max(np.sum(found * miss**2) / (len(design) - design.shape[1]), _NARROWEST**2)
+        found = _normalised(posteriors * student(miss, np.sqrt(variance)))
     return found
 
 

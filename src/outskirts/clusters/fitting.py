@@ -94,8 +94,13 @@ def fit_targets(
 
 def neighbours(fitted: Sequence[Fitted], cosmology: Cosmology) -> list[tuple[Neighbour, ...]]:
     """For each cluster, the others that lie near it."""
+    return find_neighbours(places(fitted), cosmology)
+
+
+def places(fitted: Sequence[Fitted]) -> np.ndarray:
+    """A row of RA, Dec, z and log M200c for each cluster."""
     rows = [(one.target.ra, one.target.dec, one.fit.z, one.fit.log_m200c[1]) for one in fitted]
-    return find_neighbours(np.array(rows).reshape(-1, 4), cosmology)
+    return np.array(rows).reshape(-1, 4)
 
 
 def _query(survey: Survey, target: Target, near: Sequence[Neighbour], setup: Setup) -> Query | None:

@@ -48,11 +48,12 @@ class Request:
         fixed = [name for name in (stellar_mass, magnitude) if name]
         require(len(names) <= MAX_FEATURES, f"Give at most {MAX_FEATURES} features.")
         require(not set(names) & set(fixed), "A feature cannot be held fixed too: choose another.")
-        values, held = ({name: _read(run, name)[0] for name in some} for some in (names, fixed))
+        read = {name: _read(run, name) for name in (*names, *fixed)}
+        values, held = ({name: read[name][0] for name in some} for some in (names, fixed))
         places = {name for role, name in run.catalogue.columns.items() if role in _PLACES}
         for name in names:
             require(
-                not set(_read(run, name)[1]) <= places,
+                not set(read[name][1]) <= places,
                 f"{name} says where a galaxy is, so its trend would be circular. Choose another.",
             )
         chosen, by_place = np.ones(len(table), bool), False

@@ -141,9 +141,14 @@ def _power_law(
     return Relation(pivot, means + widths * np.array(off), covariance, scatter, noise, count)
 
 
+def student(miss: np.ndarray, scale: np.ndarray | float) -> np.ndarray:
+    """The shape of Student's t, which is 1 at its middle."""
+    return (1 + (miss / scale) ** 2 / _TAILS) ** (-(_TAILS + 1) / 2)
+
+
 def _prior(miss: np.ndarray, width: np.ndarray) -> np.ndarray:
     """The density, but for a constant, of lying this far from the median."""
-    return (1 + (miss * _SPREAD / width) ** 2 / _TAILS) ** (-(_TAILS + 1) / 2) / width
+    return student(miss, width / _SPREAD) / width
 
 
 def _design(counts: Counts, pivot: tuple[float, ...]) -> np.ndarray:
