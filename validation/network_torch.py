@@ -46,9 +46,10 @@ def main() -> None:
     summary = layers.summary_terms(weights, [*ours("summary")[:3], None])
     given = torch.from_numpy(seen), torch.from_numpy(local), theirs["summary"]
     logits = model.predict_membership(*given, torch.tensor([1, 1, 1, 0]))
-    outputs = layers.predict_membership(weights, seen.mT[:, :, None], local.mT, summary)
+    columns = np.vstack(seen).T[None], np.vstack(local).T, np.repeat(summary, 16, axis=0).T
+    outputs = layers.predict_membership(weights, *columns)
     for name, found, logit in zip(("states", "shells", "times"), outputs, logits, strict=True):
-        pairs[name] = found.mT, logit.softmax(2)
+        pairs[name] = found.T, logit.softmax(2).flatten(0, 1)
     for name, (found, twin) in pairs.items():
         checks.aim("NumPy against PyTorch", name, difference=np.abs(found - twin.numpy()).max())
     checks.finish()

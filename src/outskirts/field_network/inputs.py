@@ -11,6 +11,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from outskirts.field_network.companions import (
+    cluster_points,
+    companion_sums,
+    galaxy_points,
+    neighbour_inputs,
+    proximities,
+)
 from outskirts.field_network.frame import (
     APERTURE,
     HUBBLE,
@@ -31,13 +38,8 @@ RINGS = np.array([0.1, 0.3, 0.55, 0.9, 1.4, 2.1, 3.1, 4.5])  # scaled Mpc: overl
 _MAX_GALAXIES = 512  # a richer field is shown as one of this many galaxies, with less noise
 _MAX_IN_CORE = 160  # the same, within 1 scaled Mpc
 _OMEGA_M_RANGE = (0.28, 0.80)  # the Omega_m(z) that training covers
-# The reach, in scaled Mpc and km/s, of each kernel under which a galaxy's companions are counted.
-_KERNELS = np.array([(0.8, 1100), (6.3, 1300), (1.6, 1e6), (2.5, 2800)], np.float32)
-_CORE_RADIUS = 0.5  # scaled Mpc, of the cores whose richnesses are compared
-_CORE_VELOCITY = 2000.0  # km/s
 _BLOCK = 16  # galaxies that are multiplied together
 _CACHED_GALAXIES = 4096  # whose layers stay in the processor's cache
-_CACHED_PAIRS = 32_768
 
 
 class Batch:
@@ -66,10 +68,6 @@ class Batch:
         out = np.zeros((_BLOCK * self.blocks.sum(), *values.shape[1:]), np.float32)
         out[self._slots] = values
         return out.reshape(-1, _BLOCK, *values.shape[1:])
-
-    def unpadded(self, values: np.ndarray) -> np.ndarray:
-        """The reverse of `padded`."""
-        return values.reshape(-1, *values.shape[2:])[self._slots]
 
 
 def spans(counts: Sequence[int] | np.ndarray) -> list[slice]:
@@ -129,6 +127,7 @@ def field_inputs(views: Sequence[View]) -> Inputs:
     """The inputs from which the network estimates each field's mass, redshift and centre."""
     batch = Batch([len(view.galaxies) for view in views])
     galaxies = Galaxies.joined([view.galaxies for view in views])
+    others = [view.others for view in views]
     radius, v = np.abs(galaxies.sky), galaxies.velocity / 1000
     speed = np.abs(v)
     thinning = thinning_factor(batch.counts, batch.total((radius < 1).astype(int)))
@@ -158,17 +157,13 @@ def field_inputs(views: Sequence[View]) -> Inputs:
         batch.each(log_count),
         near_edge(limits, 0.5),
         near_edge(extent, 0.25),
-        local_inputs(batch, galaxies, thinning, [view.others for view in views]),
+        local_inputs(batch, galaxies, thinning, others),
     ]
-    weighted = replace(galaxies, weight=weight)
-    neighbours = [
-        _neighbour_inputs(weighted.take(span), view.others)
-        for span, view in zip(spans(batch.counts), views, strict=True)
-    ]
+    weighted = galaxy_points(replace(galaxies, weight=weight), batch.counts)
     of_field = [
         _epoch(np.array([view.density for view in views])),
         log_count,
-        np.transpose(neighbours),
+        neighbour_inputs(weighted, cluster_points(others)),
         np.log(batch.total(radius, np.maximum) + 0.1) - 1,
         extent / 3 - 1,
         3 * np.exp(-extent.clip(-0.3) / 0.8),
@@ -228,48 +223,30 @@ def local_inputs(
     """Each galaxy's local environment, as (`N_LOCAL`, galaxies).
 
     That is the density of its companions under four kernels; their mean offset, mean velocity and
-    velocity dispersion under the last; and its `_proximity` to other clusters. ``chosen`` asks for
+    velocity dispersion under the last; and its proximity to other clusters. ``chosen`` asks for
     only some rows of each field.
     """
     weight = _effective_weights(batch, galaxies.weight, thinning) * (galaxies.error < MAX_ERROR)
-    companions = [_subsample(galaxies, weight, span) for span in spans(batch.counts)]
+    for span in spans(batch.counts):
+        _subsample(galaxies, weight, span)
+    counted = weight > 0
+    companions = replace(galaxies, weight=weight).take(counted)
     asked, rows = chosen or (batch, slice(None))
-    at, v = galaxies.take(rows), galaxies.velocity / 1000
-    left, right = _kernel_factors(galaxies)
-    left = left[:, :, rows]
-    terms = weight * np.stack([galaxies.sky.real, galaxies.sky.imag, v, v**2])
-    sums, moments = np.empty((2, 4, len(at)), np.float32)
-    proximity = np.zeros((3, len(at)), np.float32)
-    for span, some, near in zip(spans(asked.counts), companions, others, strict=True):
-        theirs, their_weight, their_terms = (
-            values.copy() for values in (right[:, some], weight[some], terms[:, some])
-        )
-        for part in _chunks(span, len(their_weight)):
-            kernel = theirs @ left[:, :, part].copy()
-            np.square(np.square(kernel.clip(0, 1, out=kernel), out=kernel), out=kernel)
-            sums[:, part] = their_weight @ kernel
-            moments[:, part] = their_terms @ kernel[-1]
-        if len(near.sky):
-            for part in _chunks(span, len(near.sky)):
-                proximity[:, part] = _proximity(at.sky[part], at.velocity[part], near).sum(axis=1)
+    at = galaxy_points(galaxies.take(rows), asked.counts)
+    sums = companion_sums(at, galaxy_points(companions, batch.total(counted.astype(int))))
 
-    counts = np.maximum(sums - weight[rows], 0)  # a galaxy is not its own companion
-    sum_east, sum_north, sum_v, sum_v2 = moments
-    v, total = v[rows], sums[-1]
-    divisor = counts[-1] + 1  # shrinks a mean to zero where there are few companions
-    east = (sum_east - total * at.sky.real) / divisor
-    north = (sum_north - total * at.sky.imag) / divisor
-    mean_velocity = (sum_v - total * v) / divisor
-    variance = np.maximum(sum_v2 - 2 * v * sum_v + total * v**2, 0) / divisor
-    outward = (east * at.sky.real + north * at.sky.imag) / (np.abs(at.sky) + 0.05)
+    counts = np.maximum(sums[:4] - weight[rows], 0)  # a galaxy is not its own companion
+    # The divisor shrinks a mean to zero where there are few companions.
+    east, north, mean_velocity, variance = sums[4:] / (counts[-1] + 1)
+    outward = (east * at.east + north * at.north) / (np.abs(galaxies.sky[rows]) + 0.05)
     return np.vstack(
         [
             np.log(counts + 0.3) / 1.5 - 0.7,
             3 * outward,
             3 * np.sqrt(east**2 + north**2) - 1,
-            3 * mean_velocity,
-            4 * np.sqrt(variance) - 2,
-            np.log1p(proximity) / 2,
+            3 * mean_velocity / 1000,
+            4 * np.sqrt(variance) / 1000 - 2,
+            np.log1p(proximities(at, cluster_points(others))) / 2,
         ]
     )
 
@@ -280,75 +257,22 @@ def _effective_weights(batch: Batch, weight: np.ndarray, thinning: np.ndarray) -
     return weight * batch.each(factor.astype(np.float32))
 
 
-def _subsample(galaxies: Galaxies, weight: np.ndarray, span: slice) -> slice | np.ndarray:
-    """Which of a field's galaxies count as companions. In ``weight`` they take over the rest's.
+def _subsample(galaxies: Galaxies, weight: np.ndarray, span: slice) -> None:
+    """In a rich field, give all the ``weight`` to only some galaxies, which count as companions.
 
     They are evenly spaced in order of velocity, so the time is linear in the number of galaxies and
     the order of the rows does not matter.
     """
     count = span.stop - span.start
     if count <= _MAX_GALAXIES:
-        return span
-    order = np.lexsort((np.abs(galaxies.sky[span]), galaxies.velocity[span]))
+        return
+    tie_break = 1e-7 * np.abs(galaxies.sky[span]).astype(float)
+    order = np.argsort(galaxies.velocity[span] + tie_break)
     ranks = ((np.arange(_MAX_GALAXIES) + 0.5) * count / _MAX_GALAXIES).astype(int)
     rows = span.start + order[ranks]
     kept = weight[rows] * (count / _MAX_GALAXIES)
     weight[span] = 0
     weight[rows] = kept
-    return rows
-
-
-def _kernel_factors(galaxies: Galaxies) -> tuple[np.ndarray, np.ndarray]:
-    """For each kernel two matrices, such that ``right @ left`` is 1 - d² for each pair.
-
-    A kernel is (1 - d²)⁴ for d below 1, which is much like a Gaussian and quicker to compute.
-    With points a and b in units of its reach, 1 - d² = 2 a·b + (1/2 - a²) + (1/2 - b²).
-    """
-    left = np.ones((len(_KERNELS), 5, len(galaxies)), np.float32)
-    position = np.stack([galaxies.sky.real, galaxies.sky.imag, galaxies.velocity])
-    np.multiply(position, 2**0.5 / _KERNELS[:, [0, 0, 1], None], out=left[:, :3])
-    left[:, 3] = 0.5 - 0.5 * np.square(left[:, :3]).sum(axis=1)
-    return left, left[:, [0, 1, 2, 4, 3]].mT
-
-
-def _chunks(span: slice, partners: int) -> list[slice]:
-    """Parts of a span of galaxies, whose pairs with so many partners stay in the cache."""
-    step = max(_CACHED_PAIRS // partners, 1)
-    return [slice(k, min(k + step, span.stop)) for k in range(span.start, span.stop, step)]
-
-
-def _neighbour_inputs(galaxies: Galaxies, others: Others) -> tuple[float, float, float]:
-    """The `_proximity` of a field's centre to other clusters, and how much richer their cores are.
-
-    One survey sees them all, so here richness does tell the ratio of the masses.
-    """
-    if not len(others.sky):
-        return 0, 0, 0
-    narrow, wide, _ = _proximity(np.zeros(1, np.complex64), np.zeros(1, np.float32), others)[..., 0]
-    sky = np.append(others.sky, 0).astype(np.complex64)[:, None]
-    velocity = np.append(others.velocity, 0).astype(np.float32)[:, None]
-    apart = (np.abs(galaxies.sky - sky) / _CORE_RADIUS) ** 2
-    apart += ((galaxies.velocity - velocity) / _CORE_VELOCITY) ** 2
-    log_richness = np.log1p(np.exp(-apart.clip(0, 30)) @ galaxies.weight)
-    richer = wide @ (log_richness[:-1] - log_richness[-1]) / (wide.sum() + 0.5)
-    return np.log1p(narrow.sum()) / 2, np.log1p(wide.sum()) / 2, richer
-
-
-def _proximity(sky: np.ndarray, velocity: np.ndarray, others: Others) -> np.ndarray:
-    """How close each point is to each other cluster in phase space, as (3, clusters, points).
-
-    The first two rows are rough densities of the cluster, for a narrow and a wide spread of
-    velocities. The third is how much nearer the point is to that cluster than to this centre.
-    """
-    radius = r200c(others.log_mass).astype(np.float32)[:, None]
-    apart = np.abs(sky - others.sky.astype(np.complex64)[:, None])
-    x = apart / radius
-    u2 = ((velocity - others.velocity.astype(np.float32)[:, None]) / (10 * HUBBLE * radius)) ** 2
-    profile = 1 / (0.1 + x**2)
-    narrow = 10 * np.exp((u2 * (-1 - x / 2)).clip(-30, 0))
-    wide = 3 * np.exp((u2 / -4).clip(-30, 0))
-    nearer = (np.abs(sky) / (apart + 0.2)) ** 2
-    return np.array([narrow * profile, wide * profile**2, wide * nearer])
 
 
 def _epoch(density: np.ndarray) -> np.ndarray:

@@ -151,30 +151,24 @@ def predict_membership(
 ) -> list[np.ndarray]:
     """Probabilities of the `STATES`, `SHELLS` and `TIMES`, averaged over the masses.
 
-    ``inputs`` is (blocks, `N_MEMBERSHIP`, masses, galaxies), ``local`` is (blocks, `N_LOCAL`,
-    galaxies) and ``summary`` has the `summary_terms` of each block. Galaxies run along the last
-    axis of the answers too, where sums over a few outputs are quick.
+    ``inputs`` is (masses, `N_MEMBERSHIP`, galaxies), ``local`` is (`N_LOCAL`, galaxies) and
+    ``summary`` has the `summary_terms` of each galaxy's field. Galaxies run along the last axis of
+    that and of the answers too, where sums over a few outputs are quick.
     """
 
     def layer(name: str, x: np.ndarray) -> np.ndarray:
         out = weights[f"{name}.weight"] @ x
-        out += weights[f"{name}.bias"][:, None].repeat(x.shape[2], axis=1)
+        out += weights[f"{name}.bias"][:, None]
         return out
 
-    blocks, _, masses, count = inputs.shape
-    shown = np.concatenate([inputs, np.repeat(local[:, :, None], masses, axis=2)], axis=1)
-    both = np.hstack([weights["place.weight"], weights["place_local.weight"]])
-    first = both @ shown.reshape(blocks, -1, masses * count)
-    first += (summary + weights["place.bias"] + weights["place_local.bias"])[:, :, None]
+    first = weights["place.weight"] @ inputs
+    first += layer("place_local", local) + summary + weights["place.bias"][:, None]
     hidden = _relu(layer("place_last", _relu(layer("place_hidden", _relu(first)))))
     parts = []
     for logits in np.split(layer("place_out", hidden), SPLITS, axis=1):
-        part = logits - logits.max(axis=1, keepdims=True)
-        np.exp(part.clip(-30, 0, out=part), out=part)
-        part /= masses * part.sum(axis=1, keepdims=True)
-        parts.append(
-            part @ np.tile(np.eye(count, dtype=np.float32), (masses, 1))
-        )  # sum over masses
+        logits -= logits.max(axis=1, keepdims=True)
+        part = np.exp(logits.clip(-30, 0, out=logits), out=logits)
+        parts.append(np.einsum("mcg,mg->cg", part, 1 / (len(part) * part.sum(axis=1))))
     return parts
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outskirts.core.cosmology import GYR, Cosmology
+from outskirts.core.cuts import concatenate
 from outskirts.field_network import frame, layers
 from outskirts.field_network.frame import HUBBLE, WINDOW, Galaxies
 from outskirts.field_network.inputs import (
@@ -24,7 +25,9 @@ from outskirts.survey.sky import Field
 
 _PERCENTILES = np.array([0.16, 0.5, 0.84], np.float32)
 _SHELL_EDGES = np.r_[0, SHELLS, 1.4 * SHELLS[-1]]
-_BLOCKS = 48  # at a time, so that their layers stay in the processor's cache
+# Galaxies at a time, so that their layers stay in the processor's cache. The last few are padded
+# to as many, since a product of another shape may round differently.
+_AT_ONCE = 256
 _WIDTHS = {"states": len(STATES), "shells": len(SHELLS) + 1, "r3d": 3, "time": 3}
 
 
@@ -146,47 +149,42 @@ def _predict(network: FieldNetwork, fields: list[_ScaledField]) -> None:
     rows = np.concatenate([one.chosen for one in fields]) + asked.each(batch.starts)
     thinning = np.array([one.thinning for one in fields])
     local = local_inputs(batch, galaxies, thinning, [one.others for one in fields], (asked, rows))
-    local = asked.padded(local.T).mT
 
-    def of_blocks(values: Sequence | np.ndarray) -> np.ndarray:
-        return np.repeat(np.reshape(values, (len(fields), -1, 1)), asked.blocks, axis=0)
+    def of_galaxies(values: Sequence | np.ndarray) -> np.ndarray:
+        return np.repeat(np.transpose(values), asked.counts, axis=-1)
 
-    at, fits = galaxies.take(rows), [one.fit for one in fields]
-    east, north, v, error = (
-        asked.padded(values)[:, None]
-        for values in (at.sky.real, at.sky.imag, at.velocity, at.error)
-    )
+    fits = [one.fit for one in fields]
     inputs = membership_inputs(
-        Galaxies(east + 1j * north, v, error, np.ones(0)),
-        centre=of_blocks([complex(one.fit.east, one.fit.north) * one.scale for one in fields]),
-        log_mass=of_blocks([one.log_masses for one in fields]),
-        density=of_blocks([one.density for one in fields]),
-        star_forming=of_blocks([fit.star_forming for fit in fits]),
+        galaxies.take(rows),
+        centre=of_galaxies([complex(one.fit.east, one.fit.north) * one.scale for one in fields]),
+        log_mass=of_galaxies(np.float32([one.log_masses for one in fields])),
+        density=of_galaxies([one.density for one in fields]),
+        star_forming=of_galaxies([fit.star_forming for fit in fits]),
         axis=1,
     )
     summaries = [None if fit.prediction is None else fit.prediction.summary for fit in fits]
-    summary = np.repeat(layers.summary_terms(network.weights, summaries), asked.blocks, axis=0)
+    summary = of_galaxies(layers.summary_terms(network.weights, summaries))
 
-    blocks, *_, size = inputs.shape
-    answers = {name: np.empty((blocks, size, n), np.float32) for name, n in _WIDTHS.items()}
-    for start in range(0, blocks, _BLOCKS):
-        part = slice(start, start + _BLOCKS)
-        states, shells, times = layers.predict_membership(
-            network.weights, inputs[part], local[part], summary[part]
-        )
-        answers["states"][part] = states.mT
-        answers["shells"][part] = shells.mT
-        answers["r3d"][part] = _percentiles(shells, _SHELL_EDGES).mT
-        answers["time"][part] = _percentiles(times, TIMES).mT
-    for name, padded in answers.items():
-        values = asked.unpadded(padded)
+    parts = []
+    for start in range(0, len(rows), _AT_ONCE):
+        some = (_padded(values[..., start:]) for values in (inputs, local, summary))
+        states, shells, times = layers.predict_membership(network.weights, *some)
+        r3d, time = _percentiles(shells, _SHELL_EDGES), _percentiles(times, TIMES)
+        parts.append({"states": states.T, "shells": shells.T, "r3d": r3d.T, "time": time.T})
+    for name, values in concatenate(parts).items():
         for one, span in zip(fields, spans(asked.counts), strict=True):
             one.answers[name][one.in_window] = values[span]
 
 
+def _padded(values: np.ndarray) -> np.ndarray:
+    """The first `_AT_ONCE` along the last axis, with zeros where there are fewer."""
+    padded = np.zeros((*values.shape[:-1], _AT_ONCE), np.float32)
+    padded[..., : values.shape[-1]] = values[..., :_AT_ONCE]
+    return padded
+
+
 def _percentiles(probabilities: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """For probabilities (blocks, cells, galaxies), which are spread evenly between the edges."""
+    """For probabilities (cells, galaxies), which are spread evenly between the edges."""
     before = np.tri(len(edges) - 1, k=-1, dtype=np.float32) @ probabilities
-    passed = (_PERCENTILES[:, None, None, None] - before) / probabilities  # of each cell
-    widths = np.diff(edges).astype(np.float32)
-    return (widths @ passed.clip(0, 1, out=passed)).swapaxes(0, 1)
+    passed = (_PERCENTILES[:, None, None] - before) / probabilities  # of each cell
+    return np.diff(edges).astype(np.float32) @ passed.clip(0, 1, out=passed)

@@ -1,0 +1,161 @@
+"""The network's inputs that are sums over pairs: of two galaxies, or a galaxy and another cluster.
+
+The loops are compiled, and each call serves many fields. `Points` says which rows are whose.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from outskirts.core.compiled import compiled
+from outskirts.field_network.frame import HUBBLE, Galaxies, Others, r200c
+
+# The reach, in scaled Mpc and km/s, of each kernel under which a galaxy's companions are counted.
+_KERNELS = np.array([(0.8, 1100), (6.3, 1300), (1.6, 1e6), (2.5, 2800)], np.float32)
+_CORE_RADIUS = 0.5  # scaled Mpc, of the cores whose richnesses are compared
+_CORE_VELOCITY = 2000.0  # km/s
+_ZERO, _ONE = np.float32(0), np.float32(1)  # a plain number would double the precision
+
+
+class Points(NamedTuple):
+    """The galaxies or clusters of several fields. Field ``k`` has rows ``starts[k]`` onwards.
+
+    Offsets are in scaled Mpc and velocities in km/s. The ``size`` is a galaxy's weight, or a
+    cluster's scaled R200c.
+    """
+
+    east: np.ndarray
+    north: np.ndarray
+    velocity: np.ndarray
+    size: np.ndarray
+    starts: np.ndarray
+
+
+def galaxy_points(galaxies: Galaxies, counts: Sequence[int] | np.ndarray) -> Points:
+    """Galaxies, of which each field in turn has so many."""
+    columns = galaxies.sky.real, galaxies.sky.imag, galaxies.velocity, galaxies.weight
+    east, north, velocity, weight = np.array(columns, np.float32)
+    return Points(east, north, velocity, weight, np.append(0, np.cumsum(counts)))
+
+
+def cluster_points(others: Sequence[Others]) -> Points:
+    """The other clusters of each field."""
+    sky = np.concatenate([near.sky for near in others])
+    radius = r200c(np.concatenate([near.log_mass for near in others]))
+    columns = sky.real, sky.imag, np.concatenate([near.velocity for near in others]), radius
+    east, north, velocity, radius = np.array(columns, np.float32)
+    return Points(east, north, velocity, radius, np.cumsum([0, *(len(x.sky) for x in others)]))
+
+
+@compiled
+def companion_sums(galaxies: Points, companions: Points) -> np.ndarray:
+    """Sums over each galaxy's companions, as (8, galaxies).
+
+    Four are their weights under each kernel. The rest are under the last: their offsets from the
+    galaxy to the east, to the north and in velocity, and the square of that in velocity.
+    """
+    sums = np.empty((8, len(galaxies.east)), np.float32)
+    for field in range(len(galaxies.starts) - 1):
+        some = slice(companions.starts[field], companions.starts[field + 1])
+        east, north = companions.east[some], companions.north[some]
+        velocity, weight = companions.velocity[some], companions.size[some]
+        for i in range(galaxies.starts[field], galaxies.starts[field + 1]):
+            first = second = third = last = sum_east = sum_north = sum_v = sum_v2 = _ZERO
+            for j in range(len(weight)):
+                x, y = east[j] - galaxies.east[i], north[j] - galaxies.north[i]
+                v = velocity[j] - galaxies.velocity[i]
+                r2, v2 = x * x + y * y, v * v
+                first += weight[j] * _kernel(r2, v2, 0)
+                second += weight[j] * _kernel(r2, v2, 1)
+                third += weight[j] * _kernel(r2, v2, 2)
+                share = weight[j] * _kernel(r2, v2, 3)
+                last += share
+                sum_east += share * x
+                sum_north += share * y
+                sum_v += share * v
+                sum_v2 += share * v2
+            for k, total in enumerate(
+                (first, second, third, last, sum_east, sum_north, sum_v, sum_v2)
+            ):
+                sums[k, i] = total
+    return sums
+
+
+@compiled
+def _kernel(r2: float, v2: float, k: int) -> float:
+    """(1 - d²)⁴ for d below 1, which is much like a Gaussian and quicker to compute."""
+    across, along = _KERNELS[k, 0], _KERNELS[k, 1]
+    inside = max(_ONE - r2 / (across * across) - v2 / (along * along), _ZERO)
+    return (inside * inside) * (inside * inside)
+
+
+@compiled
+def proximities(galaxies: Points, clusters: Points) -> np.ndarray:
+    """Each galaxy's `_proximity`, summed over the other clusters of its field, as (3, galaxies)."""
+    sums = np.zeros((3, len(galaxies.east)), np.float32)
+    for field in range(len(galaxies.starts) - 1):
+        for i in range(galaxies.starts[field], galaxies.starts[field + 1]):
+            place = galaxies.east[i], galaxies.north[i], galaxies.velocity[i]
+            for j in range(clusters.starts[field], clusters.starts[field + 1]):
+                for k, value in enumerate(_proximity(*place, clusters, j)):
+                    sums[k, i] += value
+    return sums
+
+
+@compiled
+def neighbour_inputs(galaxies: Points, clusters: Points) -> np.ndarray:
+    """The `_proximity` of each field's centre to other clusters, and how much richer those are.
+
+    One survey sees them all, so here richness does tell the ratio of the masses.
+    """
+    inputs = np.empty((3, len(galaxies.starts) - 1), np.float32)
+    for field in range(inputs.shape[1]):
+        own = _log_richness(_ZERO, _ZERO, _ZERO, galaxies, field)
+        all_narrow = all_wide = richer = 0.0
+        for j in range(clusters.starts[field], clusters.starts[field + 1]):
+            narrow, wide, _ = _proximity(_ZERO, _ZERO, _ZERO, clusters, j)
+            all_narrow += narrow
+            all_wide += wide
+            place = clusters.east[j], clusters.north[j], clusters.velocity[j]
+            richer += wide * (_log_richness(*place, galaxies, field) - own)
+        inputs[0, field] = np.log1p(all_narrow) / 2
+        inputs[1, field] = np.log1p(all_wide) / 2
+        inputs[2, field] = richer / (all_wide + 0.5)
+    return inputs
+
+
+@compiled
+def _proximity(
+    east: float, north: float, velocity: float, clusters: Points, j: int
+) -> tuple[float, float, float]:
+    """How close a point is to another cluster in phase space.
+
+    The first two are rough densities of the cluster, for a narrow and a wide spread of velocities.
+    The third is how much nearer the point is to that cluster than to this centre.
+    """
+    radius = clusters.size[j]
+    apart = np.sqrt((east - clusters.east[j]) ** 2 + (north - clusters.north[j]) ** 2)
+    x, u2 = apart / radius, ((velocity - clusters.velocity[j]) / (10 * HUBBLE * radius)) ** 2
+    profile = 1 / (0.1 + x**2)
+    narrow, wide = 10 * _falling(u2 * (1 + x / 2)), 3 * _falling(u2 / 4)
+    return narrow * profile, wide * profile**2, wide * (east**2 + north**2) / (apart + 0.2) ** 2
+
+
+@compiled
+def _log_richness(
+    east: float, north: float, velocity: float, galaxies: Points, field: int
+) -> float:
+    """That of a field's galaxies in a core about this point."""
+    richness = 0.0
+    for i in range(galaxies.starts[field], galaxies.starts[field + 1]):
+        r2 = (galaxies.east[i] - east) ** 2 + (galaxies.north[i] - north) ** 2
+        v2 = (galaxies.velocity[i] - velocity) ** 2
+        richness += galaxies.size[i] * _falling(r2 / _CORE_RADIUS**2 + v2 / _CORE_VELOCITY**2)
+    return np.log1p(richness)
+
+
+@compiled
+def _falling(exponent: float) -> float:
+    """exp(-exponent), which most pairs are too far apart to need."""
+    return np.exp(np.float32(-exponent)) if exponent < 30 else _ZERO
