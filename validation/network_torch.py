@@ -43,10 +43,10 @@ def main() -> None:
         pairs[name] = ours(f"p_{name}"), theirs[name].sigmoid()
 
     seen, local = (rng.standard_normal((4, 16, n), np.float32) for n in (N_MEMBERSHIP, N_LOCAL))
-    summary = layers.summary_terms(weights, [*ours("summary")[:3], None])
+    summary = layers.summary_inputs([*ours("summary")[:3], None])
     given = torch.from_numpy(seen), torch.from_numpy(local), theirs["summary"]
     logits = model.predict_membership(*given, torch.tensor([1, 1, 1, 0]))
-    columns = np.vstack(seen).T[None], np.vstack(local).T, np.repeat(summary, 16, axis=0).T
+    columns = np.vstack(seen).T[None], np.vstack(local).T, np.repeat(summary, 16, axis=1)
     outputs = layers.predict_membership(weights, *columns)
     for name, found, logit in zip(("states", "shells", "times"), outputs, logits, strict=True):
         pairs[name] = found.T, logit.softmax(2).flatten(0, 1)

@@ -127,7 +127,6 @@ class Setup:
     features: Columns = field(default_factory=dict)
     properties: Properties = field(default_factory=lambda: Properties({}))
     single: bool = False
-    has_list: bool = False
 
     @property
     def card(self) -> Card | None:
@@ -195,7 +194,6 @@ def prepare(
             survey.table, options.properties, options.stellar_mass, options.mass_bins, card
         ),
         single=single,
-        has_list=len(centres) > 0,
     )
 
 

@@ -11,19 +11,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from outskirts.clusters.options import Setup
+from outskirts.core.compiled import compiled
 from outskirts.core.cosmology import LIGHT
 from outskirts.core.cuts import Columns, take
 from outskirts.core.progress import quietly, track
 from outskirts.core.sphere import directions
+from outskirts.core.workers import Executor
 from outskirts.survey.sky import comoving
 from outskirts.survey.survey import Survey
 
 Done = TypeVar("Done")
 
-TILE = 150_000  # galaxies, at most, besides those around it
-# A list's tiles are so many times larger. It has far fewer clusters for each galaxy, and the
-# fields of its massive ones make wide borders, whose work is repeated.
-_LARGER_FOR_LISTS = 5
+# The most galaxies in a tile, besides those around it. Large tiles repeat less of the work on
+# their borders, and small ones need less memory and spread over more cores.
+TILE, _LARGEST_TILE = 150_000, 320_000
+_TILES_PER_CORE = 4
 MARGIN = 12.0  # comoving Mpc about a tile that bear on its haloes: the diameter of the largest
 _SLICE = 1500.0  # km/s: the steps in depth at which a tile's border can change its width
 _SLICES = int(LIGHT * np.log(1 + 10) / _SLICE)  # out to z = 10
@@ -42,7 +44,8 @@ class Cones:
 class Part:
     """One tile's work: part of the ``survey``, and the ``clusters`` that reach into it.
 
-    ``rows`` and ``indices`` are their places in the whole run. The two masks mark its own.
+    ``rows`` and ``indices`` are their places in the whole run. Two masks mark its own, and
+    ``whole_clusters`` those whose cones it holds whole.
     """
 
     survey: Survey
@@ -51,6 +54,7 @@ class Part:
     clusters: Columns
     indices: np.ndarray
     own_clusters: np.ndarray
+    whole_clusters: np.ndarray
     features: Columns = field(default_factory=dict)
 
 
@@ -66,20 +70,22 @@ def map_tiles(
 ) -> Iterator[Done]:
     """``function(part, setup)`` for each tile, in order.
 
-    A part has the galaxies within ``margin`` comoving Mpc of its tile, and those in the ``cones``
-    of its own clusters. With two ``steps``, it also has those of every cluster that reaches any of
-    these. It always has each cluster whose cone may hold one of its galaxies.
+    A part has the galaxies within ``margin`` comoving Mpc of its tile. One step adds those in the
+    ``cones`` of its own clusters, and a second those of every cluster that reaches any of these.
+    It always has each cluster whose cone may hold one of its galaxies.
     """
     clusters = clusters or {"ra": np.zeros(0), "dec": np.zeros(0)}
-    n_rows, n_clusters = len(survey.z), len(clusters["ra"])
+    used = survey.used
     if not is_tiled(survey, setup):
-        rows, indices = np.arange(n_rows), np.arange(n_clusters)
-        whole = Part(survey, rows, survey.used, clusters, indices, indices >= 0, setup.features)
-        yield function(whole, setup)
+        rows, indices = np.arange(len(used)), np.arange(len(clusters["ra"]))
+        every = indices >= 0
+        yield function(
+            Part(survey, rows, used, clusters, indices, every, every, setup.features), setup
+        )
         return
 
-    every_tenth = survey.vectors[:, np.flatnonzero(survey.used)[::10]]
-    tiles = _cut(every_tenth, -np.inf, np.inf, _tile_size(setup) / 10)
+    every_tenth = survey.vectors[:, np.flatnonzero(used)[::10]]
+    tiles = _cut(every_tenth, -np.inf, np.inf, _tile_size(len(used), setup.executor) / 10)
     slices = _slice_of(survey.z)
     slice_z = np.expm1(np.maximum(np.arange(_SLICES + 1) - 2, 0.5) * _SLICE / LIGHT)
     least_border = margin / comoving(slice_z, setup.cosmology)
@@ -88,22 +94,23 @@ def map_tiles(
     angle, near, far = np.nan_to_num(reach.angle), _slice_of(reach.near), _slice_of(reach.far)
 
     def part(low: np.ndarray, high: np.ndarray) -> Part:
-        outside = _distance_outside(centres, low, high)
-        own = chosen = _is_inside(centres, low, high)
-        border = np.append(least_border, 0)
-        for _ in range(steps):
-            for k in np.unique(near[chosen]):
-                starts_here = np.flatnonzero(chosen & (near == k))
-                ends = np.zeros(len(border))
-                np.maximum.at(ends, far[starts_here], (outside + angle)[starts_here])
-                border[k:] = np.maximum(border[k:], np.maximum.accumulate(ends[::-1])[::-1][k:])
-            widest = np.maximum.reduceat(border, np.column_stack([near, far + 1]).ravel())[::2]
-            chosen = own | (outside < angle + widest)
-        rows = _rows_within(survey, low, high, border.astype(np.float32), slices)
-        own_galaxies = _is_inside(survey.vectors[:, rows], low, high)
-        indices = np.flatnonzero(chosen)
-        features, some = take(setup.features, rows), take(clusters, indices)
-        return Part(survey.tile(rows), rows, own_galaxies, some, indices, own[indices], features)
+        outside, own = _distance_outside(centres, low, high), _is_inside(centres, low, high)
+        border, whole = least_border, np.zeros_like(own)
+        for step in range(steps):
+            whole = own | (outside < angle + _widest(border, near, far)) if step else own
+            border = _widened(border, (outside + angle)[whole], near[whole], far[whole])
+        indices = np.flatnonzero(own | (outside < angle + _widest(border, near, far)))
+        rows = np.flatnonzero(used & _is_within(survey.vectors, low, high, border, slices))
+        return Part(
+            survey.tile(rows),
+            rows,
+            _is_inside(survey.vectors[:, rows], low, high),
+            take(clusters, indices),
+            indices,
+            own[indices],
+            whole[indices],
+            take(setup.features, rows),
+        )
 
     parts = (part(low, high) for low, high in track(tiles, description))
     yield from setup.executor.map(_in_worker, parts, (function, setup.for_tile()), slow=True)
@@ -111,11 +118,13 @@ def map_tiles(
 
 def is_tiled(survey: Survey, setup: Setup) -> bool:
     """A small survey is one tile, whose clusters are then spread over the cores in batches."""
-    return len(survey.z) > _tile_size(setup) and not setup.single
+    return len(survey.z) > _tile_size(len(survey.z), setup.executor) and not setup.single
 
 
-def _tile_size(setup: Setup) -> int:
-    return TILE * _LARGER_FOR_LISTS if setup.has_list else TILE
+def _tile_size(n_rows: int, executor: Executor) -> float:
+    if executor.scheduler:  # whose workers may be many
+        return TILE
+    return np.clip(n_rows / (_TILES_PER_CORE * executor.jobs), TILE, _LARGEST_TILE)
 
 
 def _in_worker(part: Part, shared: tuple[Callable[[Part, Setup], Any], Setup]) -> Any:
@@ -149,14 +158,33 @@ def _distance_outside(vectors: np.ndarray, low: np.ndarray, high: np.ndarray) ->
     return np.maximum(low[:, None] - vectors, vectors - high[:, None]).max(axis=0).clip(min=0)
 
 
-def _rows_within(
-    survey: Survey, low: np.ndarray, high: np.ndarray, border: np.ndarray, slices: np.ndarray
+@compiled
+def _widened(
+    border: np.ndarray, widths: np.ndarray, near: np.ndarray, far: np.ndarray
 ) -> np.ndarray:
-    """The usable rows that lie in a box, or within the ``border`` of their slice."""
-    inside, width = survey.used.copy(), border[slices]
-    for values, start, end in zip(survey.vectors, low, high, strict=True):
-        inside &= (values + width >= np.float32(start)) & (values - width <= np.float32(end))
-    return np.flatnonzero(inside)
+    """A border, in radians for each slice, that has at least these widths between these slices."""
+    border = border.copy()
+    for i, width in enumerate(widths):
+        for k in range(near[i], far[i] + 1):
+            border[k] = max(border[k], width)
+    return border
+
+
+def _widest(border: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """A border's greatest width between each two slices."""
+    return np.maximum.reduceat(np.append(border, 0), np.column_stack([near, far + 1]).ravel())[::2]
+
+
+@compiled
+def _is_within(
+    vectors: np.ndarray, low: np.ndarray, high: np.ndarray, border: np.ndarray, slices: np.ndarray
+) -> np.ndarray:
+    """Which vectors lie in a box, or within the ``border`` of their slice."""
+    inside = np.ones(len(slices), np.bool_)
+    for i, k in enumerate(slices):
+        for axis in range(3):
+            inside[i] &= low[axis] - border[k] <= vectors[axis, i] <= high[axis] + border[k]
+    return inside
 
 
 def _slice_of(z: np.ndarray) -> np.ndarray:

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from outskirts.field_network.inputs import N_FIELD, N_GALAXY, N_LOCAL, N_MEMBERSHIP, RINGS, Inputs
+from outskirts.boundary.network import simd
+from outskirts.field_network.inputs import (
+    N_FIELD,
+    N_GALAXY,
+    N_LOCAL,
+    N_MEMBERSHIP,
+    RINGS,
+    Inputs,
+    spans,
+)
 
 Weights = dict[str, np.ndarray]
 OFF_CENTRE = 0.3  # R200c: the network gives the probability that the centre is further off
@@ -21,6 +30,7 @@ STATES = ("orbiting inside R200m", "backsplash", "infalling", "background")
 SHELLS = np.r_[0.1 * 2 ** (np.arange(19) / 3), 8, 11, 15, 21, 30, 42, 60, 85, 120]
 TIMES = np.r_[0, 0.02, 0.04, 0.07, np.arange(0.1, 0.86, 0.05)]
 SPLITS = np.cumsum([len(STATES), len(SHELLS) + 1])
+_OUTCOMES = spans([len(STATES), len(SHELLS) + 1, len(TIMES) - 1])
 
 POOLED = 20  # features that are averaged in each annulus
 SUMMARY = 24  # features of a field that the membership layers are given
@@ -139,11 +149,9 @@ def posteriors(
     return density / density.sum(axis=1, keepdims=True)
 
 
-def summary_terms(weights: Weights, summaries: list[np.ndarray | None]) -> np.ndarray:
-    """What each field's summary adds to the first membership layer. None adds nothing."""
-    given = np.array([np.zeros(SUMMARY) if s is None else s for s in summaries], np.float32)
-    known = np.array([summary is not None for summary in summaries])
-    return _linear(weights, "place_summary", given[:, None])[:, 0] * known[:, None]
+def summary_inputs(summaries: list[np.ndarray | None]) -> np.ndarray:
+    """A column for each field: its summary and a 1, or zeros if it has none."""
+    return np.float32([np.zeros(SUMMARY + 1) if s is None else [*s, 1] for s in summaries]).T
 
 
 def predict_membership(
@@ -152,24 +160,53 @@ def predict_membership(
     """Probabilities of the `STATES`, `SHELLS` and `TIMES`, averaged over the masses.
 
     ``inputs`` is (masses, `N_MEMBERSHIP`, galaxies), ``local`` is (`N_LOCAL`, galaxies) and
-    ``summary`` has the `summary_terms` of each galaxy's field. Galaxies run along the last axis of
-    that and of the answers too, where sums over a few outputs are quick.
+    ``summary`` has the `summary_inputs` of each galaxy's field. Galaxies run along the last axis of
+    the answers too. The products are our own, since BLAS rounds a column differently according to
+    its place, and a galaxy's answer must not depend on which others are asked for.
     """
+    matrices, masses, count = _membership_matrices(weights), len(inputs), inputs.shape[2]
+    sizes = [matrices[0].shape[1], *map(len, matrices)]
+    units = [simd.allocate(masses * size).reshape(masses, size, -1) for size in sizes]
+    units[0][:, -1] = 1
+    answers = np.empty((SIZES["place_out"][1], count), np.float32)
+    for start in range(0, count, simd.BATCH):
+        some, width = slice(start, start + simd.BATCH), min(simd.BATCH, count - start)
+        units[0][:, :N_MEMBERSHIP, :width] = inputs[..., some]
+        units[0][:, N_MEMBERSHIP:-1, :width] = np.vstack([local[:, some], summary[:, some]])
+        for k, matrix in enumerate(matrices):
+            for x, out in zip(_relu(units[k]) if k else units[k], units[k + 1], strict=True):
+                simd.product(matrix, x, out, False)
+        for cells in _OUTCOMES:
+            answers[cells, some] = _mean_softmax(units[-1][:, cells])[:, :width]
+    return [answers[cells] for cells in _OUTCOMES]
 
-    def layer(name: str, x: np.ndarray) -> np.ndarray:
-        out = weights[f"{name}.weight"] @ x
-        out += weights[f"{name}.bias"][:, None]
-        return out
 
-    first = weights["place.weight"] @ inputs
-    first += layer("place_local", local) + summary + weights["place.bias"][:, None]
-    hidden = _relu(layer("place_last", _relu(layer("place_hidden", _relu(first)))))
-    parts = []
-    for logits in np.split(layer("place_out", hidden), SPLITS, axis=1):
-        logits -= logits.max(axis=1, keepdims=True)
-        part = np.exp(logits.clip(-30, 0, out=logits), out=logits)
-        parts.append(np.einsum("mcg,mg->cg", part, 1 / (len(part) * part.sum(axis=1))))
-    return parts
+def _membership_matrices(weights: Weights) -> list[np.ndarray]:
+    """The layers, with each bias as the weight of a last unit that is always 1.
+
+    Rows of zeros make up the multiples of six that `simd.product` takes.
+    """
+    given = [weights[f"place{name}.weight"] for name in ("", "_local", "_summary")]
+    first = np.column_stack([*given, weights["place_summary.bias"]])
+    layers = [(first, weights["place.bias"] + weights["place_local.bias"])]
+    for name in "place_hidden", "place_last", "place_out":
+        layers.append((weights[f"{name}.weight"], weights[f"{name}.bias"]))
+    matrices, n_inputs = [], first.shape[1] + 1
+    for weight, bias in layers:
+        matrix = np.zeros((len(bias) // 6 * 6 + 6, n_inputs), np.float32)
+        matrix[: len(bias), : weight.shape[1]] = weight
+        matrix[: len(bias), -1], matrix[-1, -1] = bias, 1
+        matrices.append(matrix)
+        n_inputs = len(matrix)
+    return matrices
+
+
+def _mean_softmax(logits: np.ndarray) -> np.ndarray:
+    """From (masses, outcomes, galaxies), the probabilities averaged over the masses."""
+    odds = logits - logits.max(axis=1, keepdims=True)
+    np.exp(odds.clip(-30, 0, out=odds), out=odds)
+    odds *= 1 / (len(odds) * odds.sum(axis=1, keepdims=True))
+    return odds.sum(axis=0)
 
 
 def _linear(weights: Weights, name: str, *parts: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from outskirts.core.compiled import compiled
 from outskirts.core.cosmology import GYR, Cosmology
-from outskirts.core.cuts import concatenate
 from outskirts.field_network import frame, layers
 from outskirts.field_network.frame import HUBBLE, WINDOW, Galaxies
 from outskirts.field_network.inputs import (
@@ -25,9 +25,6 @@ from outskirts.survey.sky import Field
 
 _PERCENTILES = np.array([0.16, 0.5, 0.84], np.float32)
 _SHELL_EDGES = np.r_[0, SHELLS, 1.4 * SHELLS[-1]]
-# Galaxies at a time, so that their layers stay in the processor's cache. The last few are padded
-# to as many, since a product of another shape may round differently.
-_AT_ONCE = 256
 _WIDTHS = {"states": len(STATES), "shells": len(SHELLS) + 1, "r3d": 3, "time": 3}
 
 
@@ -163,28 +160,24 @@ def _predict(network: FieldNetwork, fields: list[_ScaledField]) -> None:
         axis=1,
     )
     summaries = [None if fit.prediction is None else fit.prediction.summary for fit in fits]
-    summary = of_galaxies(layers.summary_terms(network.weights, summaries))
-
-    parts = []
-    for start in range(0, len(rows), _AT_ONCE):
-        some = (_padded(values[..., start:]) for values in (inputs, local, summary))
-        states, shells, times = layers.predict_membership(network.weights, *some)
-        r3d, time = _percentiles(shells, _SHELL_EDGES), _percentiles(times, TIMES)
-        parts.append({"states": states.T, "shells": shells.T, "r3d": r3d.T, "time": time.T})
-    for name, values in concatenate(parts).items():
+    summary = np.repeat(layers.summary_inputs(summaries), asked.counts, axis=1)
+    states, shells, times = layers.predict_membership(network.weights, inputs, local, summary)
+    r3d, time = _percentiles(shells, _SHELL_EDGES), _percentiles(times, TIMES)
+    for name, values in {"states": states, "shells": shells, "r3d": r3d, "time": time}.items():
         for one, span in zip(fields, spans(asked.counts), strict=True):
-            one.answers[name][one.in_window] = values[span]
+            one.answers[name][one.in_window] = values[:, span].T
 
 
-def _padded(values: np.ndarray) -> np.ndarray:
-    """The first `_AT_ONCE` along the last axis, with zeros where there are fewer."""
-    padded = np.zeros((*values.shape[:-1], _AT_ONCE), np.float32)
-    padded[..., : values.shape[-1]] = values[..., :_AT_ONCE]
-    return padded
-
-
+@compiled
 def _percentiles(probabilities: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For probabilities (cells, galaxies), which are spread evenly between the edges."""
-    before = np.tri(len(edges) - 1, k=-1, dtype=np.float32) @ probabilities
-    passed = (_PERCENTILES[:, None, None] - before) / probabilities  # of each cell
-    return np.diff(edges).astype(np.float32) @ passed.clip(0, 1, out=passed)
+    found = np.empty((len(_PERCENTILES), probabilities.shape[1]), np.float32)
+    for i in range(probabilities.shape[1]):
+        cell, below = 0, 0.0
+        for k, level in enumerate(_PERCENTILES):
+            while below + probabilities[cell, i] < level and cell < len(probabilities) - 1:
+                below += probabilities[cell, i]
+                cell += 1
+            passed = (level - below) / probabilities[cell, i]
+            found[k, i] = edges[cell] + passed * (edges[cell + 1] - edges[cell])
+    return found

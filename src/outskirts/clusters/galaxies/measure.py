@@ -7,7 +7,13 @@ import numpy as np
 
 from outskirts.clusters import catalogue
 from outskirts.clusters.galaxies import unlisted
-from outskirts.clusters.galaxies.environment import Hosts, assign_hosts, other_hosts, with_haloes
+from outskirts.clusters.galaxies.environment import (
+    Hosts,
+    assign_hosts,
+    other_hosts,
+    with_centrals,
+    with_haloes,
+)
 from outskirts.clusters.galaxies.pairs import cluster_of, field_cones, make_pairs, overlaps, span
 from outskirts.clusters.group_finder.assignment import assign_haloes, describe_groups
 from outskirts.clusters.halo_model import HaloModel
@@ -70,7 +76,7 @@ def measure_galaxies(
         parts.append(replace(part, pairs={}, environment={}))
     galaxies = Galaxies(
         pairs.sorted_by("cluster"),
-        environment.sorted_by("row"),
+        with_centrals(environment.sorted_by("row")),
         _joined([part.listed for part in parts]),
         _joined([part.links for part in parts]),
         {title: _joined([part.tables[title] for part in parts]) for title in TABLES},

@@ -47,7 +47,7 @@ _POOR_OVERLAP_FRACTION = 0.4
 
 
 def make_pairs(part: Part, setup: Setup) -> Columns:
-    """The pairs of a part's own listed clusters, and then of each other that shares a galaxy.
+    """The pairs of a part's own listed clusters, and then all others of their galaxies or its own.
 
     Only a cluster that ``is_host`` has pairs. One that ``is_rival`` counts where clusters crowd or
     overlap. Two more columns say which pairs are slow enough to belong (``is_slow``), and the
@@ -69,7 +69,8 @@ def make_pairs(part: Part, setup: Setup) -> Columns:
         pairs[f"p_{subclass}"] *= classes[:, k] / np.maximum(alone[:, k], 1e-12)
     pairs["own"] = pairs["own"] * (1 - orbits_another)
 
-    of_rival = np.nan_to_num(pairs["p_orbiting"]) * part.clusters["is_rival"][pairs["cluster"]]
+    competes = is_slow & part.clusters["is_rival"][pairs["cluster"]]
+    of_rival = np.nan_to_num(pairs["p_orbiting"]) * competes
     pairs["claimed"] = np.bincount(pairs["row"], of_rival)[pairs["row"]] - of_rival
     return pairs
 
@@ -157,13 +158,15 @@ def cluster_of(
 class _Task:
     """One cluster, by its row in the list.
 
-    The network sees the whole ``field``, but only the galaxies at ``which`` get a pair. Its 3D
-    radii hold out to ``reach``, in physical Mpc. Galaxies are ``slow`` below that many km/s.
+    The network sees the whole ``field``, and answers for the galaxies at ``which``. Those of them
+    that are ``paired`` get a pair, and any others only count towards the velocity dispersion. Its
+    3D radii hold out to ``reach``, in physical Mpc. Galaxies are ``slow`` below that many km/s.
     """
 
     cluster: int
     field: Field
     which: np.ndarray
+    paired: np.ndarray
     fit: Fit
     near: np.ndarray
     reach: float
@@ -187,7 +190,9 @@ def _tasks(part: Part, setup: Setup) -> Iterator[_Task]:
     r200m = catalogue.r200m(clusters, cosmology)
     sigma = catalogue.usual_dispersion(clusters, cosmology)
     network_reach, class_reach = _reaches(clusters, setup)
-    near = find_neighbours(clusters, clusters["is_host"], cosmology)
+    r200c = cosmology.radius(10 ** clusters["log_m200c"], clusters["z"], "200c")
+    is_host = clusters["is_host"] & part.whole_clusters
+    near = find_neighbours(clusters, is_host, cosmology)
 
     def field_of(i: int, radius: float, speed: float) -> Field:
         depth = moved(z[i], -speed), moved(z[i], speed)
@@ -199,13 +204,13 @@ def _tasks(part: Part, setup: Setup) -> Iterator[_Task]:
         return np.hypot(field.radius / r200m[i], field.velocity / sigma[i]).astype(np.float16)
 
     limit = None
-    if len(rivals := np.flatnonzero(clusters["is_rival"]).tolist()) > MOST_CLUSTERS:
+    if len(rivals := np.flatnonzero(clusters["is_rival"] & is_host).tolist()) > MOST_CLUSTERS:
         fields = ((i, field_of(i, class_reach[i], near_velocity(0))) for i in rivals)
         separations = ((field.rows, separation(i, field)) for i, field in fields)
         limit = separation_limits(len(survey.z), separations)
 
     is_own, wanted = part.own_clusters & clusters["is_listed"], part.own_galaxies.copy()
-    hosts = np.flatnonzero(clusters["is_host"])
+    hosts = np.flatnonzero(is_host)
     for i in track(
         hosts[np.argsort(~is_own[hosts], kind="stable")].tolist(), "Classifying galaxies"
     ):
@@ -214,18 +219,26 @@ def _tasks(part: Part, setup: Setup) -> Iterator[_Task]:
         speed = np.abs(field.velocity)
         slow = _SLOW * sigma[i] + 3 * field.error.max(initial=0)
         keep = (field.radius <= class_reach[i]) & (speed <= fastest)
-        if not clusters["is_listed"][i]:
-            keep &= speed < slow
+        if not is_own[i]:
+            keep &= wanted[field.rows] & (speed < slow)
         if limit is not None:
             in_core = (field.radius < _CORE_RADIUS * r200m[i]) & (speed < _CORE_VELOCITY * sigma[i])
             keep &= in_core | (separation(i, field) <= limit[field.rows])
-        rows = field.rows[keep]
         if is_own[i]:
-            wanted[rows] = True
-        if is_own[i] or wanted[rows].any():
-            fit, features = catalogue.fit_of(clusters, i), take(part.features, rows)
-            which = np.flatnonzero(keep)
-            yield _Task(i, field, which, fit, near[i], network_reach[i], slow, features)
+            wanted[field.rows[keep]] = True
+        elif not keep.any():
+            continue
+        asked = keep
+        if _needs_dispersion(speed[keep], setup.model):
+            asked = keep | (field.radius < r200c[i]) & (speed <= fastest)
+        fit, features = catalogue.fit_of(clusters, i), take(part.features, field.rows[asked])
+        which = np.flatnonzero(asked)
+        yield _Task(i, field, which, keep[which], fit, near[i], network_reach[i], slow, features)
+
+
+def _needs_dispersion(speed: np.ndarray, model: Model | None) -> bool:
+    """A class model may scale velocities by it, and it says whether fast galaxies are near."""
+    return bool(model or speed.max(initial=0) > near_velocity(0))
 
 
 def _pair_batch(
@@ -245,7 +258,7 @@ def _pairs(
     own = classes[:, BACKGROUND] < 0.5
     speed = np.abs(field.velocity)
     sigma = np.nan
-    if model or speed.max(initial=0) > near_velocity(0):
+    if _needs_dispersion(speed, model):
         sigma = Cluster(field, fit, False, classes, own, (), cosmology).sigma.value
 
     columns = {"p_backsplash": answer.backsplash, "shells": _stored_shells(answer.shells)}
@@ -269,8 +282,8 @@ def _pairs(
         "is_slow": speed < task.slow,
     }
 
-    is_near = speed <= near_velocity(sigma)
-    return columns if single or is_near.all() else take(columns, is_near)
+    paired = task.paired & (single or speed <= near_velocity(sigma))
+    return columns if paired.all() else take(columns, paired)
 
 
 def _stored_shells(shells: np.ndarray) -> np.ndarray:

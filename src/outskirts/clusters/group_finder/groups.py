@@ -56,14 +56,15 @@ def fit_mixture(grid: Grid, given: np.ndarray, model: Mixture) -> np.ndarray:
 
     Each of the given ones comes back in its place, with a richness of 0 if it was merged.
     """
-    companions = mixture.companions(grid, np.zeros(1, HALO)[0], model.profile)
-    seeds = np.flatnonzero(companions > 1)
-    seeds = seeds[np.argsort(-companions[seeds], kind="stable")]
     total = np.full(len(grid.galaxies), model.profile.background)
-    given, sown = given.copy(), np.zeros(len(seeds), HALO)
+    given = given.copy()
     for halo in given:
         mixture.add(grid, halo, 1.0, total, model.profile)
     mixture.refit(grid, given, np.tile(np.arange(len(given)), _SWEEPS), total, model)
+    companions = mixture.companions(grid, np.zeros(1, HALO)[0], total, model.profile)
+    seeds = np.flatnonzero(companions > 1)
+    seeds = seeds[np.argsort(-companions[seeds], kind="stable")]
+    sown = np.zeros(len(seeds), HALO)
     sown["entry"] = -1
     mixture.sow(grid, sown, seeds, total, model)
     haloes = np.r_[given, sown[sown["richness"] > 0]]

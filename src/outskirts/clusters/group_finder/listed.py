@@ -17,7 +17,7 @@ from outskirts.clusters.group_finder.groups import (
 from outskirts.clusters.group_finder.mixture import Mixture
 from outskirts.clusters.group_finder.profile import SIGMAS, make_grid
 from outskirts.clusters.options import Setup
-from outskirts.clusters.tiles import Cones, Part, map_tiles
+from outskirts.clusters.tiles import MARGIN, Cones, Part, map_tiles
 from outskirts.core.calibration import calibrated
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.cuts import Columns, concatenate, take
@@ -45,7 +45,11 @@ def look_around(survey: Survey, entries: Columns, setup: Setup) -> tuple[Columns
     known = {name: entries[name] for name in ("ra", "dec", "z", "distance", "mass", "log_m200c")}
     known["log_m200c"] = np.where(entries["z"] > REDSHIFTS[0], entries["log_m200c"], np.nan)
     cones = partial(_fields, known, setup.cosmology)
-    parts = map_tiles(_around_part, "Finding neighbours", survey, setup, known, cones, steps=2)
+    # With no mean density, a cluster's count of galaxies bears on the whole of its field.
+    steps = 2 if survey.selection.problem else 0
+    parts = map_tiles(
+        _around_part, "Finding neighbours", survey, setup, known, cones, MARGIN, steps
+    )
     own, unlisted = (concatenate(each) for each in zip(*parts, strict=True))
     listed = _unmeasured(count) | {"volume": np.zeros(count), "same_as": np.arange(count)}
     listed = catalogue.replace_rows(listed, own.pop("index"), own)

@@ -138,10 +138,12 @@ def _radius(halo: Record, richness: float, volume: float, squares: float, model:
 
 
 @compiled
-def companions(grid: Grid, seed: Record, profile: Profile) -> np.ndarray:
-    """For each galaxy, the expected number of others in a poor halo centred on it."""
+def companions(grid: Grid, seed: Record, total: np.ndarray, profile: Profile) -> np.ndarray:
+    """For each galaxy not yet taken, the expected number of others in a poor halo about it."""
     counts = np.zeros(len(grid.galaxies))
     for i in range(len(counts)):
+        if total[i] >= _TAKEN:
+            continue
         start_at(seed, grid.galaxies[i], SEED_RICHNESS)
         for k in range(find_near(grid, seed, 1.0)):
             density = contrast(seed, grid.x2[k], grid.u2[k], profile)
