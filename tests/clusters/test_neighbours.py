@@ -44,7 +44,7 @@ def test_sharing_by_hand():
 @given(st.integers(0, 2**32 - 1))
 def test_a_galaxy_is_kept_for_its_nearest_clusters(seed):
     rng = np.random.default_rng(seed)
-    remote = np.where(rng.random((12, 30)) < 0.6, rng.random((12, 30)), np.inf).astype("f2")
+    remote = np.where(rng.random((12, 30)) < 0.6, rng.random((12, 30)), np.inf).astype("f4")
     near = [(np.flatnonzero(np.isfinite(row)), row[np.isfinite(row)]) for row in remote]
     assert np.array_equal(separation_limits(30, near), np.sort(remote, axis=0)[MOST_CLUSTERS - 1])
 

@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 from regions import Regions
 
 from outskirts.core.errors import InputError
-from outskirts.exports import ds9, explore, journal
+from outskirts.exports import ds9, explore, mrt
 from outskirts.exports.files import run_files
+from outskirts.io import disk
+from outskirts.io.tables import write
 from tests.planted_fields import PLANCK
 from validation.planted_run import planted_run
 
@@ -129,8 +131,8 @@ def test_machine_readable_tables_read_back(run, write):
 @given(st.lists(st.integers(-(10**9), 10**9) | st.integers(-99, 99), min_size=1), st.integers(0, 6))
 def test_machine_readable_numbers_are_as_python_prints_them(tmp_path_factory, whole, decimals):
     values, path = np.array(whole) / 10**decimals, tmp_path_factory.mktemp("mrt") / "a.mrt"
-    column = journal.MrtColumn("x", np.r_[values, np.nan], "A number", decimals)
-    journal.write_mrt([column], "numbers", "Numbers", path)
+    column = mrt.MrtColumn("x", np.r_[values, np.nan], "A number", decimals)
+    mrt.write_mrt(lambda: [[column]], "numbers", "Numbers", path)
     printed = [f"{value:.{decimals}f}" for value in values] + [""]
     width = max(map(len, printed))
     assert path.read_text().splitlines()[-len(printed) :] == [t.rjust(width) for t in printed]
@@ -161,9 +163,9 @@ def test_a_votables_log_masses_have_their_unit(run, write):
 
 
 def test_a_machine_readable_header_keeps_to_the_aas_standard(tmp_path):
-    text = journal.MrtColumn("x", np.array(["a", ""]), "Word " * 20)
-    number = journal.MrtColumn("y", np.array([1, np.nan]), "Number", 0)
-    journal.write_mrt([text, number], "t", "T", path := tmp_path / "t.mrt")
+    text = mrt.MrtColumn("x", np.array(["a", ""]), "Word " * 20)
+    number = mrt.MrtColumn("y", np.array([1, np.nan]), "Number", 0)
+    mrt.write_mrt(lambda: [[text, number]], "t", "T", path := tmp_path / "t.mrt")
     first, second, third = path.read_text().splitlines()[8:11]
     assert "?" not in first
     assert second.index("Word") == first.index("Word") + 1
@@ -298,3 +300,13 @@ def test_later_clusters_go_beside_the_page_whatever_the_order_of_the_pairs(run, 
 def test_a_run_that_found_nothing_is_still_written(run, write, name):
     nothing = planted_run(run.galaxies[:0], run.clusters[2:])
     assert "mock data" in write(nothing, name).read_text("utf-8").lower()
+
+
+@pytest.mark.parametrize("file", ["galaxies.mrt", "galaxies.vot", "galaxies.reg"])
+def test_an_export_is_the_same_when_it_is_read_a_row_at_a_time(run, file, tmp_path, monkeypatch):
+    export = run_files(run, exports=["journal", "votable", "ds9"])[file]
+    export(tmp_path / "whole")
+    monkeypatch.setattr(disk, "CHUNK", 1)
+    monkeypatch.setattr(write, "CELLS", 1)
+    export(tmp_path / "rows")
+    assert (tmp_path / "rows").read_bytes() == (tmp_path / "whole").read_bytes()

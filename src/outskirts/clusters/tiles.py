@@ -68,7 +68,7 @@ def map_tiles(
     margin: float = 0.0,
     steps: int = 1,
 ) -> Iterator[Done]:
-    """``function(part, setup)`` for each tile, in order.
+    """``function(part, setup)`` for each tile, in any order.
 
     A part has the galaxies within ``margin`` comoving Mpc of its tile. One step adds those in the
     ``cones`` of its own clusters, and a second those of every cluster that reaches any of these.
@@ -100,11 +100,12 @@ def map_tiles(
             whole = own | (outside < angle + _widest(border, near, far)) if step else own
             border = _widened(border, (outside + angle)[whole], near[whole], far[whole])
         indices = np.flatnonzero(own | (outside < angle + _widest(border, near, far)))
-        rows = np.flatnonzero(used & _is_within(survey.vectors, low, high, border, slices))
+        is_near, is_own = _are_within(survey.vectors, low, high, border, slices)
+        rows = np.flatnonzero(used & is_near)
         return Part(
             survey.tile(rows),
             rows,
-            _is_inside(survey.vectors[:, rows], low, high),
+            is_own[rows],
             take(clusters, indices),
             indices,
             own[indices],
@@ -113,7 +114,8 @@ def map_tiles(
         )
 
     parts = (part(low, high) for low, high in track(tiles, description))
-    yield from setup.executor.map(_in_worker, parts, (function, setup.for_tile()), slow=True)
+    shared = function, setup.for_tile()
+    yield from setup.executor.map(_in_worker, parts, shared, ordered=False, slow=True)
 
 
 def is_tiled(survey: Survey, setup: Setup) -> bool:
@@ -176,15 +178,18 @@ def _widest(border: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray
 
 
 @compiled
-def _is_within(
+def _are_within(
     vectors: np.ndarray, low: np.ndarray, high: np.ndarray, border: np.ndarray, slices: np.ndarray
-) -> np.ndarray:
-    """Which vectors lie in a box, or within the ``border`` of their slice."""
-    inside = np.ones(len(slices), np.bool_)
-    for i, k in enumerate(slices):
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which vectors lie within the ``border`` of their slice about a box, and which in the box."""
+    near, inside = np.empty(len(slices), np.bool_), np.empty(len(slices), np.bool_)
+    for i in range(len(slices)):
+        below = above = -2.0
         for axis in range(3):
-            inside[i] &= low[axis] - border[k] <= vectors[axis, i] <= high[axis] + border[k]
-    return inside
+            below = max(below, low[axis] - vectors[axis, i])
+            above = max(above, vectors[axis, i] - high[axis])
+        near[i], inside[i] = max(below, above) <= border[slices[i]], (below <= 0) & (above < 0)
+    return near, inside
 
 
 def _slice_of(z: np.ndarray) -> np.ndarray:

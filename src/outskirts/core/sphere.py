@@ -9,7 +9,8 @@ import numpy as np
 def directions(ra: np.ndarray | float, dec: np.ndarray | float) -> np.ndarray:
     """Unit vectors, from degrees."""
     ra, dec = np.radians(ra), np.radians(dec)
-    return np.stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)], axis=-1)
+    across = np.cos(dec)
+    return np.stack([across * np.cos(ra), across * np.sin(ra), np.sin(dec)], axis=-1)
 
 
 def angles(vectors: np.ndarray, centre: np.ndarray) -> np.ndarray:

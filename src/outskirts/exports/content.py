@@ -1,6 +1,7 @@
 """What every export takes from a result of members: its galaxies' rows, their names, plain text."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from astropy.table import Table
 
 from outskirts.clusters.result import MembersResult
 from outskirts.core.cuts import Columns
+from outskirts.io import disk
 
 _IDENTIFIER = re.compile(r"(id|name|identifier)$", re.IGNORECASE)
 
@@ -17,9 +19,12 @@ def titled(result: MembersResult, title: str) -> str:
     return f"MOCK DATA. {title}" if result.mock else title
 
 
-def classified(result: MembersResult) -> np.ndarray:
-    """The indices of the galaxy-cluster pairs that have a class."""
-    return np.flatnonzero(np.isfinite(result.pairs["p_orbiting"]))
+def classified(result: MembersResult) -> Iterator[np.ndarray]:
+    """The indices of the galaxy-cluster pairs that have a class, a chunk at a time."""
+    p_orbiting = result.pairs["p_orbiting"]
+    for start in range(0, len(p_orbiting), disk.CHUNK):
+        if len(which := np.flatnonzero(np.isfinite(p_orbiting[start : start + disk.CHUNK]))):
+            yield start + which
 
 
 def pairs_of(result: MembersResult, clusters: range) -> np.ndarray:

@@ -16,8 +16,10 @@ _BRACES = str.maketrans("{};", "(),")  # they would end a label, or the region
 
 def write(result: MembersResult, path: Path) -> None:
     """A point for each classified galaxy, tagged with its class, and each cluster's R200c."""
-    which, pairs = classified(result), result.pairs
-    count = np.count_nonzero(np.bincount(pairs["row"][which]))
+    pairs, is_drawn = result.pairs, np.zeros(len(result.catalogue.z), bool)
+    for which in classified(result):
+        is_drawn[pairs["row"][which]] = True
+    count = np.count_nonzero(is_drawn)
     require(
         count <= MAX_REGIONS,
         f"A region file holds at most {MAX_REGIONS:,} galaxies, and this run has {count:,}. "
@@ -25,6 +27,7 @@ def write(result: MembersResult, path: Path) -> None:
     )
     # A galaxy near several clusters is drawn once, for the one that it orbits, or else for
     # the one of which it is likeliest to be a member.
+    which = np.concatenate([np.zeros(0, int), *classified(result)])
     which = which[np.lexsort((pairs["p_background"][which], -pairs["p_orbiting"][which].round()))]
     which = which[np.unique(pairs["row"][which], return_index=True)[1]]
     galaxies = galaxy_rows(result, take_pairs(result, which))

@@ -48,7 +48,7 @@ def run_files(
         return {}
     if not len(result.clusters):
         return {}
-    if "galaxies.mrt" in writers and not len(classified(result)):
+    if "galaxies.mrt" in writers and next(classified(result), None) is None:
         del writers["galaxies.mrt"]  # the format has no empty table
     exported = {file: partial(write, result) for file, write in writers.items()}
     return explore.writers(result) | exported

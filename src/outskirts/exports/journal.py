@@ -1,11 +1,6 @@
-"""Tables for a paper: an AASTeX deluxetable, and the AAS machine-readable format (MRT).
+"""Tables for a paper: an AASTeX deluxetable, and the AAS machine-readable tables."""
 
-Astropy writes the first. Its MRT writer takes a hundred times as long as the one here.
-"""
-
-import textwrap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +8,8 @@ from astropy.table import Table
 
 from outskirts.clusters.result import MembersResult
 from outskirts.exports import content
-from outskirts.exports.content import as_ascii, texts, titled
+from outskirts.exports.content import texts, titled
+from outskirts.exports.mrt import MrtColumn, write_mrt
 
 # Each measurement's heading in LaTeX.
 _LATEX_HEADINGS = {
@@ -68,19 +64,6 @@ _MRT_EXPLANATIONS = {
     "DEdeg": "Declination in decimal degrees (ICRS)",
     "infall_time": "Median time since first entering R200m; blank if it probably never has",
 }
-_SPACE = ord(" ")
-_ROWS = 100_000  # written at a time
-
-
-@dataclass(frozen=True)
-class MrtColumn:
-    """Text, or numbers with so many ``decimals``. ``unit`` is spelt as CDS does."""
-
-    label: str
-    values: np.ndarray
-    explanation: str
-    decimals: int | None = None
-    unit: str = "---"
 
 
 def clusters_latex(result: MembersResult, path: Path) -> None:
@@ -126,12 +109,20 @@ def clusters_mrt(result: MembersResult, path: Path) -> None:
         if (errors > 0).any():
             decimals[name] = min(max(_decimals(errors[errors > 0].min()), 0), 8)
     columns = _mrt_columns(clusters, {"name": None, **decimals, "flags": None})
-    write_mrt(columns, "clusters", titled(result, "Clusters"), path)
+    write_mrt(lambda: [columns], "clusters", titled(result, "Clusters"), path)
 
 
 def galaxies_mrt(result: MembersResult, path: Path) -> None:
     """The galaxies that have a class."""
-    pairs = content.take_pairs(result, content.classified(result))
+
+    def chunks() -> Iterator[list[MrtColumn]]:
+        return (_galaxy_columns(result, which) for which in content.classified(result))
+
+    write_mrt(chunks, "galaxies", titled(result, "Galaxies"), path)
+
+
+def _galaxy_columns(result: MembersResult, which: np.ndarray) -> list[MrtColumn]:
+    pairs = content.take_pairs(result, which)
     table, survey = content.galaxy_rows(result, pairs), result.catalogue
     ids = table[content.identifier(result)]
     columns = [
@@ -142,8 +133,7 @@ def galaxies_mrt(result: MembersResult, path: Path) -> None:
     if survey.z_error is not None:
         error = survey.z_error[pairs["row"]]
         columns.append(MrtColumn("e_z", np.where(error > 0, error, np.nan), "Uncertainty in z", 6))
-    columns += _mrt_columns(table, _GALAXY_DECIMALS)
-    write_mrt(columns, "galaxies", titled(result, "Galaxies"), path)
+    return columns + _mrt_columns(table, _GALAXY_DECIMALS)
 
 
 def _mrt_columns(table: Table, decimals: Mapping[str, int | None]) -> list[MrtColumn]:
@@ -195,80 +185,3 @@ def _cell(value: float, below: float, above: float, digits: int) -> str:
     )
     error = rf" \pm {low}" if low == high else f"^{{+{high}}}_{{-{low}}}"
     return f"${text}{error if known else ''}$"
-
-
-def write_mrt(columns: Sequence[MrtColumn], name: str, title: str, path: Path) -> None:
-    """Write the columns that have any value, under their byte-by-byte description."""
-    descriptions, blocks = [], []
-    start = 1
-    room = max(len(column.label) for column in columns)
-    for column in columns:
-        if column.decimals is None:
-            block = _text(column.values)
-        else:
-            block = _digits(column.values, column.decimals)
-        blank = (block == _SPACE).all(axis=1)
-        if not blank.all():
-            descriptions += _description(column, start, block.shape[1], room, blank.any())
-            blocks.append(block)
-            start += block.shape[1] + 1
-    rule = "-" * 80
-    header = ["Title:", "Authors:", f"Table: {title}", "=" * 80]
-    header += [f"Byte-by-byte Description of file: {name}.mrt", rule]
-    header += [
-        f"   Bytes Format Units     {'Label':{room}} Explanations",
-        rule,
-        *descriptions,
-        rule,
-    ]
-    with path.open("wb") as file:
-        file.write("\n".join([*header, ""]).encode("ascii"))
-        for first in range(0, len(blocks[0]), _ROWS):
-            parts = [block[first : first + _ROWS] for block in blocks]
-            gap = np.full((len(parts[0]), 1), _SPACE, np.uint8)
-            rows = np.hstack([each for part in parts for each in (part, gap)])
-            rows[:, -1] = ord("\n")
-            file.write(rows.data)
-
-
-def _description(column: MrtColumn, start: int, width: int, room: int, blanks: bool) -> list[str]:
-    """A column's lines in the header, where labels have ``room`` letters."""
-    code = {None: f"A{width}", 0: f"I{width}"}.get(column.decimals, f"F{width}.{column.decimals}")
-    place = f"{start:4}-{start + width - 1:3}" if width > 1 else f"{start:8}"
-    head = f"{place} {code:6} {column.unit:9} {column.label:{room}} "
-    words = _escaped(" ".join(column.explanation.split()))
-    if blanks and column.decimals is not None:  # text may always be blank
-        words = f"? {words}"
-    return textwrap.wrap(words, 80, initial_indent=head, subsequent_indent=" " * (len(head) + 1))
-
-
-def _escaped(text: str) -> str:
-    return text.encode("ascii", "backslashreplace").decode()  # the format counts bytes
-
-
-def _text(values: np.ndarray) -> np.ndarray:
-    """A row of bytes for each cell, padded on the right."""
-    text = texts(values)
-    if (cells := as_ascii(text)) is None:
-        cells = np.array([_escaped(cell) for cell in text.tolist()], "S")
-    return np.maximum(cells[:, None].view(np.uint8), _SPACE)
-
-
-def _digits(values: np.ndarray, decimals: int) -> np.ndarray:
-    """The same for numbers, padded on the left, and blank where they are not finite."""
-    values = np.ma.filled(np.ma.asarray(values, float), np.nan)
-    known = np.isfinite(values)
-    scaled = np.rint(np.where(known, values, 0) * 10.0**decimals).astype(np.int64)
-    rest = np.abs(scaled)
-    negative = scaled < 0
-    lengths = np.maximum(np.searchsorted(10 ** np.arange(19), rest, "right"), decimals + 1)
-    width = int((lengths + negative).max(initial=decimals + 1))
-    block = np.empty((len(values), width), np.uint8)
-    for place in range(width):  # from the right
-        rest, digit = np.divmod(rest, 10)
-        before = np.where(negative & (place == lengths), ord("-"), _SPACE)
-        block[:, -1 - place] = np.where(place < lengths, digit + ord("0"), before)
-    if decimals:
-        block = np.insert(block, width - decimals, ord("."), axis=1)
-    block[~known] = _SPACE
-    return block

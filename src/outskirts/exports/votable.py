@@ -17,6 +17,7 @@ from astropy.utils.exceptions import AstropyWarning
 
 from outskirts.clusters.result import MembersResult
 from outskirts.exports.content import as_ascii, identifier, texts, titled
+from outskirts.io.tables.write import Pieces
 
 # The UCDs, by which a viewer finds positions and names.
 _RA = "pos.eq.ra;meta.main"
@@ -47,38 +48,48 @@ _GALAXIES = {
     "p_background": "stat.probability",
 }
 _WIDER = {"i1": "i2", "u2": "i4", "u4": "i8", "f2": "f4"}  # for types that the format lacks
-_ROWS = 57 * 1000  # whole lines of base64, however long a row is
+_LINE = 57  # bytes in one line of base64
 
 
 def galaxies(result: MembersResult, path: Path) -> None:
     ucds = _GALAXIES | {identifier(result): _ID}
-    _write(result.pieces("galaxies")(), "galaxies", titled(result, "galaxies"), ucds, path)
+    _write(result.pieces("galaxies"), "galaxies", titled(result, "galaxies"), ucds, path)
 
 
 def clusters(result: MembersResult, path: Path) -> None:
-    _write(result.clusters, "clusters", titled(result, "clusters"), _CLUSTERS, path)
+    _write(Pieces.of(result.clusters), "clusters", titled(result, "clusters"), _CLUSTERS, path)
 
 
-def _write(table: Table, name: str, description: str, ucds: dict[str, str], path: Path) -> None:
-    columns = list(Table(table, copy=False).itercols())
-    values = [_storable(column) for column in columns]
+def _write(pieces: Pieces, name: str, description: str, ucds: dict[str, str], path: Path) -> None:
+    """In two passes, since the header needs the widest text."""
+    types = zip(*([_storable(c).dtype for c in _columns(piece)] for piece in pieces), strict=True)
+    layout = [np.result_type(*set(each)) for each in types]
     empty = Table(meta={"name": name, "description": description})
-    for column, stored in zip(columns, values, strict=True):
+    for column, dtype in zip(_columns(pieces.make(slice(0))), layout, strict=True):
         ucd = ucds.get(column.name, column.meta.get("ucd", "").removesuffix(";meta.main"))
-        meta = {"ucd": ucd} if ucd else {}
-        empty[column.name] = Column(
-            stored[:0], unit=_unit(column), description=column.description, meta=meta
-        )
+        about = {"description": column.description, "meta": {"ucd": ucd} if ucd else {}}
+        empty[column.name] = Column(np.zeros(column.shape, dtype), unit=_unit(column), **about)
     head, end, tail = _header(empty, ucds).rpartition(b"</TABLE>")
-    masks: list[Any] = [np.ma.getmaskarray(c).all(axis=tuple(range(1, c.ndim))) for c in columns]
     with path.open("wb") as file:
         file.write(head + b' <DATA><BINARY2><STREAM encoding="base64">\n')
-        for start in range(0, len(table), _ROWS):
-            rows = slice(start, start + _ROWS)
-            nulls = np.packbits(np.column_stack([mask[rows] for mask in masks]), axis=1)
-            block = np.hstack([nulls, *(_bytes(each[rows]) for each in values)])
-            file.write(base64.encodebytes(block.data.cast("B")))
-        file.write(b"   </STREAM></BINARY2></DATA>\n  " + end + tail)
+        left = b""
+        for piece in filter(len, pieces):
+            data = left + _rows(_columns(piece), layout)
+            whole_lines = len(data) - len(data) % _LINE
+            file.write(base64.encodebytes(data[:whole_lines]))
+            left = data[whole_lines:]
+        file.write(base64.encodebytes(left) + b"   </STREAM></BINARY2></DATA>\n  " + end + tail)
+
+
+def _columns(table: Table) -> list[Column]:
+    return list(Table(table, copy=False).itercols())  # a QTable's quantities become columns
+
+
+def _rows(columns: list[Column], layout: list[np.dtype]) -> bytes:
+    """Each row has a bit for each of its blanks, and then its values."""
+    masks: list[Any] = [np.ma.getmaskarray(c).all(axis=tuple(range(1, c.ndim))) for c in columns]
+    values = (np.asarray(_storable(c), dtype) for c, dtype in zip(columns, layout, strict=True))
+    return np.hstack([np.packbits(np.column_stack(masks), axis=1), *map(_bytes, values)]).tobytes()
 
 
 def _unit(column: Column) -> units.UnitBase | None:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from outskirts.boundary.network import simd
+from outskirts.core.compiled import compiled
 from outskirts.field_network.inputs import (
     N_FIELD,
     N_GALAXY,
@@ -177,7 +178,7 @@ def predict_membership(
             for x, out in zip(_relu(units[k]) if k else units[k], units[k + 1], strict=True):
                 simd.product(matrix, x, out, False)
         for cells in _OUTCOMES:
-            answers[cells, some] = _mean_softmax(units[-1][:, cells])[:, :width]
+            answers[cells, some] = _mean_softmax(units[-1], cells.start, cells.stop)[:, :width]
     return [answers[cells] for cells in _OUTCOMES]
 
 
@@ -201,12 +202,36 @@ def _membership_matrices(weights: Weights) -> list[np.ndarray]:
     return matrices
 
 
-def _mean_softmax(logits: np.ndarray) -> np.ndarray:
-    """From (masses, outcomes, galaxies), the probabilities averaged over the masses."""
-    odds = logits - logits.max(axis=1, keepdims=True)
-    np.exp(odds.clip(-30, 0, out=odds), out=odds)
-    odds *= 1 / (len(odds) * odds.sum(axis=1, keepdims=True))
-    return odds.sum(axis=0)
+@compiled
+def _mean_softmax(logits: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """The probabilities of some outcomes of (masses, outcomes, galaxies), averaged over masses."""
+    masses, _, count = logits.shape
+    mean = np.zeros((stop - start, count), np.float32)
+    odds, top = np.empty_like(mean), np.empty(count, np.float32)
+    for mass in range(masses):
+        top[:], total = -np.inf, np.zeros(count, np.float32)
+        for k in range(start, stop):
+            for i in range(count):
+                top[i] = max(top[i], logits[mass, k, i])
+        for k in range(len(odds)):
+            for i in range(count):
+                odds[k, i] = _exp(logits[mass, start + k, i] - top[i])
+                total[i] += odds[k, i]
+        for k in range(len(odds)):
+            for i in range(count):
+                mean[k, i] += odds[k, i] / (np.float32(masses) * total[i])
+    return mean
+
+
+@compiled
+def _exp(x: float) -> float:
+    """For x up to 0, and no less than exp(-30). Unlike a call to ``exp``, a series vectorises."""
+    small, series = max(x, np.float32(-30)) / np.float32(64), np.float32(1)
+    for n in range(6, 0, -1):
+        series = np.float32(1) + series * small / np.float32(n)
+    for _ in range(6):  # to the 64th power
+        series *= series
+    return series
 
 
 def _linear(weights: Weights, name: str, *parts: np.ndarray) -> np.ndarray:

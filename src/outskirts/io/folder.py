@@ -9,6 +9,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -156,8 +157,10 @@ def staged(folder: Path, kind: str, overwrite: bool) -> Iterator[Path]:
 
 def _put_in_place(stage: Path, folder: Path, kind: str) -> None:
     """Move the new files in and the old ones out. If a move fails, the others are undone."""
-    files = (path for path in stage.rglob("*") if path.is_file())
-    new = {path.relative_to(stage).as_posix(): _checksum(path) for path in files}
+    files = [path for path in stage.rglob("*") if path.is_file()]
+    with ThreadPoolExecutor(2) as pool:  # a large run has two long files
+        names = (path.relative_to(stage).as_posix() for path in files)
+        new = dict(zip(names, pool.map(_checksum, files), strict=True))
     earlier, scratch = Manifest.read(folder), stage.parent
     changed = earlier.changed()
     _refuse_changed(folder, changed & set(new))

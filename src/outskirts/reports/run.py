@@ -6,6 +6,7 @@ import os
 import pickle
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, NoReturn, cast
 from outskirts import reports
 from outskirts.core.errors import InputError, require
 from outskirts.core.progress import track
+from outskirts.core.workers import Executor
 from outskirts.io import folder
 from outskirts.io.atomic import atomic
 from outskirts.io.result import Result, choose
@@ -104,12 +106,17 @@ def _export(
     with attempt("the report"):
         report = page(result)
         charts = report.charts
+    # The explorer's many files, which lie in a folder, are written at the same time as the tables.
+    meanwhile = {name: each for name, each in files.items() if "/" in name and jobs != 1}
     with on_two_cores(figure, list(charts), stage) as draw:
-        write(folder.SUMMARY, partial(folder.write_summary, summary=result.summary()))
-        for name in result.tables():
-            write(f"{name}.{table_format}", partial(write_table, result.pieces(name), jobs=jobs))
-        for name, writer in files.items():
-            write(name, writer)
+        with Executor(jobs) as executor, _in_background(write, meanwhile):
+            write(folder.SUMMARY, partial(folder.write_summary, summary=result.summary()))
+            for name in result.tables():
+                pieces = result.pieces(name)
+                write(f"{name}.{table_format}", partial(write_table, pieces, executor=executor))
+            for name, writer in files.items():
+                if name not in meanwhile:
+                    write(name, writer)
         for name in track(charts, "Drawing figures"):
             with attempt(f"the figure {name}"):
                 drawn = draw(name)
@@ -121,6 +128,18 @@ def _export(
             "report.html", lambda path: path.write_text(report.finished(images, written), "utf-8")
         )
     return faults
+
+
+@contextmanager
+def _in_background(write: Callable[..., None], writers: Writers) -> Iterator[None]:
+    """Write these files in another thread. They are waited for, unless the block fails."""
+    thread = ThreadPoolExecutor(1)
+    try:
+        written = thread.map(write, writers, writers.values())
+        yield
+        list(written)
+    finally:
+        thread.shutdown(cancel_futures=True)
 
 
 @contextmanager

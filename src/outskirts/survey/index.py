@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from outskirts.core.compiled import compiled
-from outskirts.core.sphere import axes, directions
+from outskirts.core.compiled import compiled, in_place
+from outskirts.core.sphere import axes
 from outskirts.survey.limits import UNCUT
 from outskirts.survey.sky import Cone
-
-_CHUNK = 500_000
 
 
 class SkyIndex:
@@ -33,15 +31,16 @@ class SkyIndex:
         slices = int(np.clip(len(rows) // 10_000, 1, 48))
         slice_edges = _dividers(z[rows], slices)
         band_edges = _dividers(dec[rows], int(np.sqrt(len(rows) / slices) / 2) + 1)
-        # A galaxy's key is 720 times the number of its slice and band, plus its RA.
-        cell = slice_edges.searchsorted(z[rows]) * (len(band_edges) + 1)
-        keys = 720.0 * (cell + band_edges.searchsorted(dec[rows])) + ra[rows] % 360
+        keys = _keys(ra[rows], dec[rows], z[rows], slice_edges, band_edges)
         order = np.argsort(keys)
-        rows, places = rows[order], np.empty((len(rows), 4))
-        for start in range(0, len(rows), _CHUNK):
-            some = rows[start : start + _CHUNK]
-            places[start : start + _CHUNK] = np.c_[directions(ra[some], dec[some]), z[some]]
-        self._sorted = slice_edges, band_edges, keys[order], rows, places
+        rows = rows[order]
+        self._sorted = (
+            slice_edges,
+            band_edges,
+            keys[order],
+            rows,
+            _places(ra[rows], dec[rows], z[rows]),
+        )
         self._z_error, self._weight, self.z_limits = z_error, weight, z_limits
 
     def cone(
@@ -49,10 +48,40 @@ class SkyIndex:
     ) -> Cone:
         """The galaxies within an angle (radians) of a point (degrees), in the survey's order."""
         centre = float(ra % 360), float(dec), float(angle), float(z_range[0]), float(z_range[1])
-        rows, east, north, z = _search(*self._sorted, axes(ra, dec), *centre)
+        rows, measured = _search(*self._sorted, axes(ra, dec), *centre)
+        order = rows.argsort()
+        rows, (east, north, z) = rows[order], measured.take(order, axis=1)
         error = np.zeros(len(rows)) if self._z_error is None else self._z_error[rows]
         weight = np.ones(len(rows)) if self._weight is None else self._weight[rows]
         return Cone(rows, east, north, z, error, weight, self.z_limits)
+
+
+@compiled
+def _keys(
+    ra: np.ndarray, dec: np.ndarray, z: np.ndarray, slice_edges: np.ndarray, band_edges: np.ndarray
+) -> np.ndarray:
+    """A galaxy's key is 720 times the number of its slice and band, plus its RA."""
+    keys = np.empty(len(z))
+    for i in range(len(z)):
+        depth = band = 0
+        for edge in slice_edges:  # so few that a binary search would be slower
+            depth += edge < z[i]
+        for edge in band_edges:
+            band += edge < dec[i]
+        keys[i] = 720.0 * (depth * (len(band_edges) + 1) + band) + ra[i] % 360
+    return keys
+
+
+@compiled
+def _places(ra: np.ndarray, dec: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """A row for each galaxy, with its unit vector and its redshift."""
+    places = np.empty((len(z), 4))
+    for i in range(len(z)):
+        longitude, latitude = math.radians(ra[i]), math.radians(dec[i])
+        places[i, 0] = math.cos(latitude) * math.cos(longitude)
+        places[i, 1] = math.cos(latitude) * math.sin(longitude)
+        places[i, 2], places[i, 3] = math.sin(latitude), z[i]
+    return places
 
 
 @compiled
@@ -68,8 +97,8 @@ def _search(
     angle: float,
     near: float,
     far: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Rows, `core.sphere.offsets` and redshifts. ``places`` are unit vectors and redshifts."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows, in no order; and their `core.sphere.offsets` and redshifts, as (3, rows)."""
     reach, half_width = math.degrees(angle) + 1e-7, 180.0
     if abs(dec) + reach < 90:
         sine = math.sin(math.radians(reach)) / math.cos(math.radians(dec))
@@ -86,17 +115,18 @@ def _search(
             for start, end in ranges:
                 k = _below(keys, first + start) if start < end else len(keys)
                 while k < len(keys) and keys[k] < first + end:
-                    if near <= places[k, 3] <= far and _along(frame[2], places[k]) >= least:
-                        found.append(rows[k] << 32 | k)  # so that they sort by row
+                    if near <= places[k, 3] <= far and _along(frame, 2, places, k) >= least:
+                        found.append(k)
                     k += 1
 
-    ordered, measured = np.sort(np.array(found)), np.empty((3, len(found)))
-    for i, k in enumerate(ordered & 0xFFFFFFFF):
-        x, y = _along(frame[0], places[k]), _along(frame[1], places[k])
+    found_rows, measured = np.empty(len(found), rows.dtype), np.empty((3, len(found)))
+    for i, k in enumerate(found):
+        x, y = _along(frame, 0, places, k), _along(frame, 1, places, k)
         sine = math.sqrt(x**2 + y**2)
-        stretch = math.atan2(sine, _along(frame[2], places[k])) / max(sine, 1e-300)
+        stretch = math.atan2(sine, _along(frame, 2, places, k)) / max(sine, 1e-300)
         measured[0, i], measured[1, i], measured[2, i] = x * stretch, y * stretch, places[k, 3]
-    return ordered >> 32, measured[0], measured[1], measured[2]
+        found_rows[i] = rows[k]
+    return found_rows, measured
 
 
 @compiled
@@ -104,9 +134,10 @@ def _below(ascending: np.ndarray, value: float) -> int:
     return int(np.searchsorted(ascending, value))
 
 
-@compiled
-def _along(axis: np.ndarray, place: np.ndarray) -> float:
-    return axis[0] * place[0] + axis[1] * place[1] + axis[2] * place[2]
+@in_place
+def _along(frame: np.ndarray, axis: int, places: np.ndarray, k: int) -> float:
+    x, y, z = places[k, 0], places[k, 1], places[k, 2]
+    return frame[axis, 0] * x + frame[axis, 1] * y + frame[axis, 2] * z
 
 
 def _dividers(values: np.ndarray, parts: int) -> np.ndarray:

@@ -74,7 +74,7 @@ class Field:
     @cached_property
     def radius(self) -> np.ndarray:
         """Projected distances from the centre, in physical Mpc."""
-        return np.hypot(self.east, self.north)
+        return np.sqrt(self.east**2 + self.north**2)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -16,6 +16,7 @@ from outskirts.clusters.model_classes import subclass_probabilities
 from outskirts.clusters.options import Setup
 from outskirts.clusters.tables import pair_headings
 from outskirts.clusters.tiles import Cones, Part
+from outskirts.core.compiled import compiled
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.cuts import Columns, concatenate, take
 from outskirts.core.progress import track
@@ -115,11 +116,19 @@ def separation_limits(count: int, clusters: Iterable[tuple[np.ndarray, np.ndarra
 
     Each of the ``clusters`` gives the rows that are near it, and their separations.
     """
-    least = np.full((count, MOST_CLUSTERS), np.inf, np.float16)
+    least = np.full((count, MOST_CLUSTERS), np.inf, np.float32)
     for rows, separation in clusters:
-        largest = rows, least[rows].argmax(axis=1)
-        least[largest] = np.minimum(least[largest], separation)
-    return least.max(axis=1)
+        _insert(least, rows, separation)
+    return least[:, -1].copy()
+
+
+@compiled
+def _insert(least: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """Put a value into each of these rows, which stay in ascending order and lose their last."""
+    for i, row in enumerate(rows):
+        value = values[i]
+        for k in range(least.shape[1]):
+            least[row, k], value = min(least[row, k], value), max(least[row, k], value)
 
 
 def span(pairs: Columns, cluster: int) -> slice:
@@ -201,7 +210,8 @@ def _tasks(part: Part, setup: Setup) -> Iterator[_Task]:
 
     def separation(i: int, field: Field) -> np.ndarray:
         """Each galaxy's distance from the cluster in phase space, scaled by R200m and sigma."""
-        return np.hypot(field.radius / r200m[i], field.velocity / sigma[i]).astype(np.float16)
+        squared = (field.radius / r200m[i]) ** 2 + (field.velocity / sigma[i]) ** 2
+        return np.sqrt(squared, dtype=np.float32)
 
     limit = None
     if len(rivals := np.flatnonzero(clusters["is_rival"] & is_host).tolist()) > MOST_CLUSTERS:

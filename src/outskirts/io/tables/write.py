@@ -30,6 +30,7 @@ from outskirts.io.tables.files import FITS_META
 TableFormat = Literal["ecsv", "fits", "parquet"]
 
 CELLS = 2_000_000  # in one chunk
+_LONG = 10 * CELLS  # that are worth starting other processes for
 MAX_PADDED = 10**8  # characters in one column of text, once its cells have one width
 
 
@@ -63,11 +64,11 @@ def check_table_format(table_format: str) -> None:
     )
 
 
-def write_table(table: Table | Pieces, path: Path, jobs: int | None = 1) -> None:
-    """Write a new file, in the format that its ending names. Long ECSV takes ``jobs`` cores."""
+def write_table(table: Table | Pieces, path: Path, executor: Executor | None = None) -> None:
+    """Write a new file, in the format that its ending names. An ``executor`` formats long ECSV."""
     ending = path.suffix.lower().lstrip(".")
     check_table_format(ending)
-    write: Callable[[Pieces, Path], None] = partial(_write_ecsv, jobs=jobs)
+    write: Callable[[Pieces, Path], None] = partial(_write_ecsv, executor=executor or Executor(1))
     write = {"fits": _write_fits, "parquet": _write_parquet}.get(ending, write)
     path.touch(exist_ok=False)
     try:
@@ -84,10 +85,12 @@ def write_table(table: Table | Pieces, path: Path, jobs: int | None = 1) -> None
         warn(message)
 
 
-def _write_ecsv(pieces: Pieces, path: Path, jobs: int | None) -> None:
-    with path.open("wb") as file, Executor(jobs) as executor:
-        file.write(("\n".join(ascii.Ecsv().write(pieces.make(slice(0)))) + "\n").encode())
-        file.writelines(executor.map(_ecsv_rows, filter(len, pieces), None))
+def _write_ecsv(pieces: Pieces, path: Path, executor: Executor) -> None:
+    empty = pieces.make(slice(0))
+    is_long = pieces.count * len(empty.columns) > _LONG
+    with path.open("wb") as file:
+        file.write(("\n".join(ascii.Ecsv().write(empty)) + "\n").encode())
+        file.writelines(executor.map(_ecsv_rows, filter(len, pieces), None, slow=is_long))
 
 
 def _ecsv_rows(piece: Table, _: None) -> bytes:
