@@ -16,7 +16,6 @@ from outskirts.core.errors import InputError
 from outskirts.exports import ds9, explore, mrt
 from outskirts.exports.files import run_files
 from outskirts.io import disk
-from outskirts.io.tables import write
 from tests.planted_fields import PLANCK
 from validation.planted_run import planted_run
 
@@ -173,7 +172,7 @@ def test_a_machine_readable_header_keeps_to_the_aas_standard(tmp_path):
 
 
 def test_a_votable_keeps_every_type_and_blank(run, write, monkeypatch):
-    monkeypatch.setattr("outskirts.exports.votable._ROWS", 3)
+    monkeypatch.setattr("outskirts.io.tables.write.CELLS", 60)
     given = {
         code: MaskedColumn(np.array([0, 1, 100, 7]).astype(code), mask=[0, 0, 0, 1])
         for code in ("?", "i1", "u1", ">i2", "u2", "u4", "i8", ">f4", "f8")
@@ -307,6 +306,6 @@ def test_an_export_is_the_same_when_it_is_read_a_row_at_a_time(run, file, tmp_pa
     export = run_files(run, exports=["journal", "votable", "ds9"])[file]
     export(tmp_path / "whole")
     monkeypatch.setattr(disk, "CHUNK", 1)
-    monkeypatch.setattr(write, "CELLS", 1)
+    monkeypatch.setattr("outskirts.io.tables.write.CELLS", 1)
     export(tmp_path / "rows")
     assert (tmp_path / "rows").read_bytes() == (tmp_path / "whole").read_bytes()
