@@ -4,19 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outskirts import Survey
-from outskirts.clusters.galaxies.environment import Hosts, assign_hosts, other_hosts, with_centrals
-from outskirts.radii.steps import SHELL_RADII
+from outskirts.clusters.galaxies.environment import Hosts, assign_hosts, other_hosts
 
 
 def environment(rows, masses, count):
     """Rows of: galaxy, cluster, and the chances of inside, backsplash and infalling outside."""
     galaxy, cluster, inside, returned, falling = np.array(rows, float).reshape(-1, 5).T
-    shells = np.zeros((len(galaxy), len(SHELL_RADII)), np.float16)
-    shells[:, 3], shells[:, -1] = inside, 1 - inside
     pairs = {
         "row": galaxy.astype(int),
         "cluster": cluster.astype(np.int32),
-        "shells": shells,
+        "p_inside": inside,
         "p_backsplash": returned,
         "p_background": 1 - inside - returned - falling,
         "r3d": 1 + cluster,
@@ -29,7 +26,7 @@ def environment(rows, masses, count):
     survey = Survey.read(
         {"ra": 150.5 + np.arange(count + 1), "dec": np.full(count + 1, 2.5), "z": z}
     )
-    hosted = with_centrals(assign_hosts(pairs, clusters))
+    hosted = assign_hosts(pairs, clusters)
     others = np.append(names, "")[other_hosts(hosted, pairs, count + 1)]
     return Hosts(names, log_m200c, hosted.pop("row"), hosted).table(survey), others
 

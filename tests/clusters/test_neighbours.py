@@ -5,12 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outskirts import InputError, MembersResult, find_members
-from outskirts.clusters.galaxies.pairs import (
-    MOST_CLUSTERS,
-    overlaps,
-    separation_limits,
-    share_orbiting,
-)
+from outskirts.clusters.galaxies.pairs import MOST_CLUSTERS, separation_limits
+from outskirts.clusters.galaxies.sharing import overlaps, share_orbiting
 from outskirts.reports.page import page
 from tests import planted_fields as planted
 

@@ -5,7 +5,7 @@ that bear on them, so the answers do not depend on where the tiles are cut.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,8 +44,8 @@ class Cones:
 class Part:
     """One tile's work: part of the ``survey``, and the ``clusters`` that reach into it.
 
-    ``rows`` and ``indices`` are their places in the whole run. Two masks mark its own, and
-    ``whole_clusters`` those whose cones it holds whole.
+    ``rows`` and ``indices`` are their places in the whole run. The two masks mark its own.
+    Once there are ``pairs`` of galaxies and clusters, it has those of all its clusters.
     """
 
     survey: Survey
@@ -54,8 +54,8 @@ class Part:
     clusters: Columns
     indices: np.ndarray
     own_clusters: np.ndarray
-    whole_clusters: np.ndarray
-    features: Columns = field(default_factory=dict)
+    features: Columns
+    pairs: Columns
 
 
 def map_tiles(
@@ -67,21 +67,20 @@ def map_tiles(
     cones: Callable[[], Cones] | None = None,
     margin: float = 0.0,
     steps: int = 1,
+    pairs_of: Callable[[np.ndarray], Columns] = lambda _: {},
 ) -> Iterator[Done]:
     """``function(part, setup)`` for each tile, in any order.
 
     A part has the galaxies within ``margin`` comoving Mpc of its tile. One step adds those in the
     ``cones`` of its own clusters, and a second those of every cluster that reaches any of these.
-    It always has each cluster whose cone may hold one of its galaxies.
+    It always has each cluster whose cone may hold one of its galaxies, and the ``pairs_of`` those.
     """
     clusters = clusters or {"ra": np.zeros(0), "dec": np.zeros(0)}
     used = survey.used
     if not is_tiled(survey, setup):
         rows, indices = np.arange(len(used)), np.arange(len(clusters["ra"]))
-        every = indices >= 0
-        yield function(
-            Part(survey, rows, used, clusters, indices, every, every, setup.features), setup
-        )
+        given = setup.features, pairs_of(indices)
+        yield function(Part(survey, rows, used, clusters, indices, indices >= 0, *given), setup)
         return
 
     every_tenth = survey.vectors[:, np.flatnonzero(used)[::10]]
@@ -95,11 +94,15 @@ def map_tiles(
 
     def part(low: np.ndarray, high: np.ndarray) -> Part:
         outside, own = _distance_outside(centres, low, high), _is_inside(centres, low, high)
-        border, whole = least_border, np.zeros_like(own)
+
+        def reaching(border: np.ndarray) -> np.ndarray:
+            return own | (outside < angle + _widest(border, near, far))
+
+        border = least_border
         for step in range(steps):
-            whole = own | (outside < angle + _widest(border, near, far)) if step else own
-            border = _widened(border, (outside + angle)[whole], near[whole], far[whole])
-        indices = np.flatnonzero(own | (outside < angle + _widest(border, near, far)))
+            held = reaching(border) if step else own
+            border = _widened(border, (outside + angle)[held], near[held], far[held])
+        indices = np.flatnonzero(reaching(border))
         is_near, is_own = _are_within(survey.vectors, low, high, border, slices)
         rows = np.flatnonzero(used & is_near)
         return Part(
@@ -109,8 +112,8 @@ def map_tiles(
             take(clusters, indices),
             indices,
             own[indices],
-            whole[indices],
             take(setup.features, rows),
+            pairs_of(indices),
         )
 
     parts = (part(low, high) for low, high in track(tiles, description))

@@ -72,13 +72,13 @@ class Spool:
         """All the rows in the order of a column, in which each part must already be."""
         if not self._files:
             return self._first
-        columns, merged = self._columns(), Spool()
+        columns, merged = self.columns(), Spool()
         order = np.argsort(columns[key], kind="stable")
         for start in range(0, max(len(order), 1), CHUNK):
             merged._write(take(columns, order[start : start + CHUNK]))
         for file in self._files.values():
             file.close()
-        return merged._columns()
+        return merged.columns()
 
     def _write(self, part: Columns) -> None:
         if not self._files:
@@ -89,7 +89,10 @@ class Spool:
             file.flush()
         self._count += len(part[name])
 
-    def _columns(self) -> dict[str, Any]:
+    def columns(self) -> dict[str, Any]:
+        """All the rows, in the order in which they came."""
+        if not self._files:
+            return self._first
         return {
             name: DiskArray(self._files[name], 0, (self._count, *empty.shape[1:]), empty.dtype)
             for name, empty in self._first.items()

@@ -9,7 +9,6 @@ from outskirts.clusters.tables import named, with_our_columns
 from outskirts.core import flags
 from outskirts.core.cuts import Columns, take
 from outskirts.io.tables.headings import Heading
-from outskirts.radii.steps import SHELL_RADII
 from outskirts.survey.survey import Survey
 
 _LIKELY = 0.5  # a cluster is named from this probability
@@ -100,19 +99,16 @@ def assign_hosts(pairs: Columns, clusters: Columns) -> Columns:
 
     Each cluster gives its own probabilities of these. Those of being inside are scaled down
     together if they pass 1, and the others are taken given that the galaxy is inside no cluster.
-    A galaxy that may be its host's central has its distance ``from_centre``.
     """
     log_m200c, central_row = clusters["log_m200c"], clusters["central_row"]
 
     # For each pair that matters.
     kept = np.flatnonzero(pairs["is_slow"] & (pairs["p_background"] < 1 - _NEGLIGIBLE))
-    kept = kept[np.argsort(pairs["cluster"][kept], kind="stable")]
     rows, galaxy = np.unique(pairs["row"][kept], return_inverse=True)
     cluster, radius = pairs["cluster"][kept], pairs["outskirts_radius"][kept]
     p_member = 1 - pairs["p_background"][kept]
     p_backsplash = np.nan_to_num(pairs["p_backsplash"][kept])
-    inner_shells = pairs["shells"][:, : np.count_nonzero(SHELL_RADII < 1)]
-    p_inside = np.nan_to_num(inner_shells.sum(axis=1, dtype=np.float32))[kept]
+    p_inside = np.nan_to_num(pairs["p_inside"][kept])
     p_inside = np.clip(p_inside, 0, np.maximum(p_member - p_backsplash, 0))
     p_outside = np.maximum(1 - p_inside, 1e-3)
     p_infalling = np.maximum(p_member - p_backsplash - p_inside, 0) / p_outside
@@ -131,6 +127,9 @@ def assign_hosts(pairs: Columns, clusters: Columns) -> Columns:
     backsplash = np.minimum(p_backsplash[_highest(galaxy, p_backsplash)], 1)
 
     at_centre = (central_row[cluster[host_pair]] == rows) | (radius[host_pair] < _CENTRAL)
+    candidates = np.flatnonzero((host >= 0) & at_centre)
+    is_central = np.zeros(len(rows), bool)
+    is_central[candidates[_highest(host[candidates], -radius[host_pair[candidates]])]] = True
 
     probabilities = {
         "p_host": p_inside[host_pair] / np.maximum(p_hosted, 1),
@@ -143,27 +142,17 @@ def assign_hosts(pairs: Columns, clusters: Columns) -> Columns:
     return columns | {
         "row": rows,
         "host": host,
-        "from_centre": np.where((host >= 0) & at_centre, radius[host_pair], np.nan),
+        "is_central": is_central,
         "infalling_to": np.where(falls_in, cluster[infall_pair], -1),
         "r3d": np.select([host >= 0, falls_in], [r3d[host_pair], r3d[infall_pair]], np.nan),
     }
-
-
-def with_centrals(environment: Columns) -> Columns:
-    """Of the galaxies that `assign_hosts` found at a host's centre, the nearest ``is_central``."""
-    columns = dict(environment)
-    from_centre = np.asarray(columns.pop("from_centre"))
-    rivals = np.flatnonzero(np.isfinite(from_centre))
-    is_central = np.zeros(len(from_centre), bool)
-    is_central[rivals[_highest(columns["host"][rivals], -from_centre[rivals])]] = True
-    return columns | {"is_central": is_central}
 
 
 def _at_rows(columns: Columns, rows: np.ndarray, count: int) -> Columns:
     """Longer columns, which have these values at these rows and are blank elsewhere."""
     headings, longer = _HEADINGS | _HALO_HEADINGS, {}
     for name, values in columns.items():
-        longer[name] = np.full(count, headings.get(name, Heading("")).missing, values.dtype)
+        longer[name] = np.full(count, headings[name].missing, values.dtype)
         longer[name][rows] = values
     return longer
 

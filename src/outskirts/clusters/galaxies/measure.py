@@ -1,7 +1,12 @@
-"""Everything about the galaxies of a survey's clusters, measured one tile at a time."""
+"""Everything about the galaxies of a survey's clusters, in two passes over its tiles.
 
+The first classes each cluster's galaxies. The second reads back the pairs of all the clusters that
+reach a tile, shares the galaxies among them, and measures what rests on that.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,10 +16,10 @@ from outskirts.clusters.galaxies.environment import (
     Hosts,
     assign_hosts,
     other_hosts,
-    with_centrals,
     with_haloes,
 )
-from outskirts.clusters.galaxies.pairs import cluster_of, field_cones, make_pairs, overlaps, span
+from outskirts.clusters.galaxies.pairs import cluster_of, field_cones, make_pairs, span
+from outskirts.clusters.galaxies.sharing import overlaps, share
 from outskirts.clusters.group_finder.assignment import assign_haloes, describe_groups
 from outskirts.clusters.halo_model import HaloModel
 from outskirts.clusters.model_classes import check_paired
@@ -36,6 +41,9 @@ from outskirts.survey.sky import moved
 from outskirts.survey.survey import Survey
 
 _CAUSTIC_DEPTH = 6000.0  # km/s on each side of a cluster
+# Of the pairs' columns, the second pass needs the probabilities and these.
+_READ_BACK = ("cluster", "row", "own", "outskirts_radius", "r3d", "is_slow", "p_inside")
+_NOT_KEPT = ("is_slow", "p_inside", "claimed")
 
 
 @dataclass(frozen=True)
@@ -66,17 +74,22 @@ def measure_galaxies(
 
     If they are all that were ``found`` in the survey, every galaxy is given a halo too.
     """
-    work = partial(_measure_part, model=model, found=found)
-    cones = partial(field_cones, clusters, setup)
+    cones = cache(partial(field_cones, clusters, setup))
+    settled, alone = Spool(), Spool()
+    for some in map_tiles(_pair_part, "Classifying galaxies", survey, setup, clusters, cones):
+        settled.append(some[0])
+        alone.append(some[1])
+
+    work, pairs_of = partial(_measure_part, model=model, found=found), _reader(alone.columns())
     pairs, environment, parts = Spool(), Spool(), []
-    step, margin = "Classifying galaxies", MARGIN if found else 0
-    for part in map_tiles(work, step, survey, setup, clusters, cones, margin, steps=2):
+    step = "Finding hosts and velocity dispersions"
+    for part in map_tiles(work, step, survey, setup, clusters, cones, MARGIN, pairs_of=pairs_of):
         pairs.append(part.pairs)
         environment.append(part.environment)
         parts.append(replace(part, pairs={}, environment={}))
     galaxies = Galaxies(
-        pairs.sorted_by("cluster"),
-        with_centrals(environment.sorted_by("row")),
+        settled.sorted_by("cluster") | pairs.sorted_by("cluster"),
+        environment.sorted_by("row"),
         _joined([part.listed for part in parts]),
         _joined([part.links for part in parts]),
         {title: _joined([part.tables[title] for part in parts]) for title in TABLES},
@@ -91,14 +104,38 @@ def _joined(parts: list[Columns]) -> Columns:
     return take(whole, np.argsort(whole["cluster"], kind="stable"))
 
 
+def _pair_part(part: Part, setup: Setup) -> tuple[Columns, Columns]:
+    """The listed clusters' columns that are settled, and those that the second pass needs."""
+    pairs = _in_whole_run(part, make_pairs(part, setup))
+    needed = {name: x for name, x in pairs.items() if name in _READ_BACK or name.startswith("p_")}
+    settled = {name: x for name, x in pairs.items() if name == "cluster" or name not in needed}
+    last_listed = part.indices[part.clusters["is_listed"]].max(initial=-1)
+    return take(settled, slice(pairs["cluster"].searchsorted(last_listed, "right"))), needed
+
+
+def _reader(pairs: Columns) -> Callable[[np.ndarray], Columns]:
+    """What reads some clusters' pairs in turn, from pairs in which each one's lie together."""
+    owner = np.asarray(pairs["cluster"])
+    starts = np.flatnonzero(np.diff(owner, prepend=-1))
+    counts, owner = np.diff(starts, append=len(owner)), owner[starts]
+
+    def pairs_of(clusters: np.ndarray) -> Columns:
+        runs = rows_of(clusters, owner)
+        first, count = starts[runs[runs >= 0]], counts[runs[runs >= 0]]
+        return take(
+            pairs, np.arange(count.sum()) + np.repeat(first - (count.cumsum() - count), count)
+        )
+
+    return pairs_of
+
+
 def _measure_part(part: Part, setup: Setup, model: HaloModel | None, found: bool) -> Galaxies:
     """Rows and clusters are counted within the part, until the end."""
     survey, cosmology = part.survey, setup.cosmology
     clusters = part.clusters | {"central_row": rows_of(part.clusters["central_row"], part.rows)}
     own = np.flatnonzero(part.own_clusters & clusters["is_listed"])
 
-    # Membership probabilities and 3D radii of each galaxy near each cluster, and from them hosts.
-    pairs = make_pairs(replace(part, clusters=clusters), setup)
+    pairs = share(_in_part(part, part.pairs), clusters["is_rival"], setup.card)
     hosted = assign_hosts(pairs, clusters)
     pairs = take(pairs, np.isin(pairs["cluster"], own))
     pairs["other_host"] = other_hosts(hosted, pairs, len(survey.z))
@@ -106,7 +143,7 @@ def _measure_part(part: Part, setup: Setup, model: HaloModel | None, found: bool
     listed, columns, tables = _diagnose(survey, clusters, own, pairs, setup)
     listed["flags"][overlaps(pairs, len(part.indices))[own]] |= catalogue.flag_bits(["overlap"])
     links = unlisted.find_links(pairs, clusters["is_listed"])
-    pairs = {name: pairs[name] for name in pairs if name not in ("claimed", "is_slow")} | columns
+    pairs = {name: pairs[name] for name in pairs if name not in _NOT_KEPT} | columns
 
     environment = hosted
     if found:
@@ -118,6 +155,15 @@ def _measure_part(part: Part, setup: Setup, model: HaloModel | None, found: bool
     in_run = partial(_in_whole_run, part)
     tables = {title: in_run(table) for title, table in tables.items()}
     return Galaxies(in_run(pairs), in_run(environment), in_run(listed), in_run(links), tables)
+
+
+def _in_part(part: Part, pairs: Columns) -> Columns:
+    """The pairs of the part's galaxies, pointed to its own rows and clusters."""
+    place = np.full(np.r_[0, part.rows, pairs["row"]].max() + 1, -1, np.int32)
+    place[part.rows] = np.arange(len(part.rows))
+    clusters = part.indices.searchsorted(pairs["cluster"]).astype(np.int32)
+    pairs = pairs | {"row": place[pairs["row"]], "cluster": clusters}
+    return take(pairs, pairs["row"] >= 0)
 
 
 def _in_whole_run(part: Part, columns: Columns) -> Columns:

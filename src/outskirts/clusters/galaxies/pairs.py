@@ -27,7 +27,7 @@ from outskirts.field_network.frame import WINDOW
 from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.probabilities import FittedField, Membership, membership_probabilities
 from outskirts.membership.model import Model
-from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, INFALLING, ORBITING
+from outskirts.membership.orbits.pairs import BACKGROUND, CLASSES, ORBITING
 from outskirts.radii.steps import SHELL_RADII
 from outskirts.survey.sky import Field, moved, rest_velocity
 from outskirts.survey.survey import Survey
@@ -37,43 +37,21 @@ from outskirts.survey.survey import Survey
 MOST_CLUSTERS = 6
 _CORE_RADIUS = 0.6  # R200m; about R200c
 _CORE_VELOCITY = 3.5  # velocity dispersions
+_INNER_SHELLS = np.count_nonzero(SHELL_RADII < 1)
 _HOTTEST = 1.5  # the most by which a measured dispersion is taken to exceed that of the mass
 _SLOW = 8.0  # velocity dispersions, beyond which no galaxy is a cluster's own
 
-# A cluster is flagged `overlap` if others claim this fraction of its orbiting galaxies, and at
-# least this many; or in a poor group, the larger fraction.
-_OVERLAP_FRACTION = 0.05
-_OVERLAP_COUNT = 5
-_POOR_OVERLAP_FRACTION = 0.4
-
 
 def make_pairs(part: Part, setup: Setup) -> Columns:
-    """The pairs of a part's own listed clusters, and then all others of their galaxies or its own.
+    """The pairs of a part's own clusters, each classed as if no other cluster shared its galaxies.
 
-    Only a cluster that ``is_host`` has pairs. One that ``is_rival`` counts where clusters crowd or
-    overlap. Two more columns say which pairs are slow enough to belong (``is_slow``), and the
-    probability that the galaxy orbits another rival (``claimed``).
+    Only a cluster that ``is_host`` has pairs. One that ``is_rival`` counts where clusters crowd.
+    Two more columns say which pairs are slow enough to belong (``is_slow``), and the probability
+    that the galaxy is inside R200m (``p_inside``).
     """
     shared = setup.network, setup.cosmology, setup.model, setup.single
     pairs = _accumulate(setup.in_batches(_pair_batch, _tasks(part, setup), shared))
-    if not pairs:
-        return _no_pairs(setup)
-    alone, is_slow = pairs.pop("classes"), pairs["is_slow"]
-    classes, orbits_another = alone.copy(), np.zeros(len(alone), np.float32)
-    classes[is_slow], orbits_another[is_slow] = share_orbiting(
-        pairs["row"][is_slow], alone[is_slow]
-    )
-    pairs |= {f"p_{name}": classes[:, k] for k, name in enumerate(CLASSES)}
-    parents = {"backsplash": "orbiting"} | dict(setup.card.subclasses if setup.card else ())
-    for subclass, parent in parents.items():
-        k = CLASSES.index(parent)
-        pairs[f"p_{subclass}"] *= classes[:, k] / np.maximum(alone[:, k], 1e-12)
-    pairs["own"] = pairs["own"] * (1 - orbits_another)
-
-    competes = is_slow & part.clusters["is_rival"][pairs["cluster"]]
-    of_rival = np.nan_to_num(pairs["p_orbiting"]) * competes
-    pairs["claimed"] = np.bincount(pairs["row"], of_rival)[pairs["row"]] - of_rival
-    return pairs
+    return pairs or _no_pairs(setup)
 
 
 def field_cones(clusters: Columns, setup: Setup) -> Cones:
@@ -84,31 +62,6 @@ def field_cones(clusters: Columns, setup: Setup) -> Cones:
     return Cones(
         np.maximum(angle, neighbour_angle(z, cosmology)), moved(z, -depth), moved(z, depth)
     )
-
-
-def share_orbiting(rows: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Let no galaxy orbit more than one cluster, given each pair's survey row and classes.
-
-    Where a galaxy's probabilities of orbiting add up to more than 1 they are scaled down together,
-    and what a cluster loses becomes infalling: such a galaxy is well inside its turnaround radius.
-    Returns the classes, and the probability of orbiting another cluster.
-    """
-    orbiting = classes[:, ORBITING]
-    total = np.bincount(rows, np.nan_to_num(orbiting)).astype(classes.dtype)[rows]
-    scale = np.where(total > 1, total * (1 + 1e-6), 1)
-    shared = classes.copy()
-    shared[:, INFALLING] += orbiting * (1 - 1 / scale)
-    shared[:, ORBITING] /= scale
-    return shared, np.nan_to_num((total - orbiting) / scale).astype(np.float32)
-
-
-def overlaps(pairs: Columns, n_clusters: int) -> np.ndarray:
-    """For each cluster, whether others claim many of its orbiting galaxies."""
-    orbiting = np.nan_to_num(pairs["p_orbiting"])
-    claimed = np.bincount(pairs["cluster"], np.minimum(pairs["claimed"], orbiting), n_clusters)
-    count = np.maximum(np.bincount(pairs["cluster"], orbiting, n_clusters), 1)
-    limit = np.maximum(_OVERLAP_FRACTION * count, _OVERLAP_COUNT)
-    return claimed > np.minimum(limit, _POOR_OVERLAP_FRACTION * count)
 
 
 def separation_limits(count: int, clusters: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
@@ -167,15 +120,13 @@ def cluster_of(
 class _Task:
     """One cluster, by its row in the list.
 
-    The network sees the whole ``field``, and answers for the galaxies at ``which``. Those of them
-    that are ``paired`` get a pair, and any others only count towards the velocity dispersion. Its
-    3D radii hold out to ``reach``, in physical Mpc. Galaxies are ``slow`` below that many km/s.
+    The network sees the whole ``field``, but only the galaxies at ``which`` get a pair. Its 3D
+    radii hold out to ``reach``, in physical Mpc. Galaxies are ``slow`` below that many km/s.
     """
 
     cluster: int
     field: Field
     which: np.ndarray
-    paired: np.ndarray
     fit: Fit
     near: np.ndarray
     reach: float
@@ -199,9 +150,8 @@ def _tasks(part: Part, setup: Setup) -> Iterator[_Task]:
     r200m = catalogue.r200m(clusters, cosmology)
     sigma = catalogue.usual_dispersion(clusters, cosmology)
     network_reach, class_reach = _reaches(clusters, setup)
-    r200c = cosmology.radius(10 ** clusters["log_m200c"], clusters["z"], "200c")
-    is_host = clusters["is_host"] & part.whole_clusters
-    near = find_neighbours(clusters, is_host, cosmology)
+    is_paired = clusters["is_host"] & part.own_clusters
+    near = find_neighbours(clusters, is_paired, cosmology)
 
     def field_of(i: int, radius: float, speed: float) -> Field:
         depth = moved(z[i], -speed), moved(z[i], speed)
@@ -214,41 +164,26 @@ def _tasks(part: Part, setup: Setup) -> Iterator[_Task]:
         return np.sqrt(squared, dtype=np.float32)
 
     limit = None
-    if len(rivals := np.flatnonzero(clusters["is_rival"] & is_host).tolist()) > MOST_CLUSTERS:
+    if len(rivals := np.flatnonzero(clusters["is_rival"]).tolist()) > MOST_CLUSTERS:
         fields = ((i, field_of(i, class_reach[i], near_velocity(0))) for i in rivals)
         separations = ((field.rows, separation(i, field)) for i, field in fields)
         limit = separation_limits(len(survey.z), separations)
 
-    is_own, wanted = part.own_clusters & clusters["is_listed"], part.own_galaxies.copy()
-    hosts = np.flatnonzero(is_host)
-    for i in track(
-        hosts[np.argsort(~is_own[hosts], kind="stable")].tolist(), "Classifying galaxies"
-    ):
-        fastest = np.inf if setup.single and is_own[i] else near_velocity(_HOTTEST * sigma[i])
+    for i in track(np.flatnonzero(is_paired).tolist(), "Classifying galaxies"):
+        is_listed = clusters["is_listed"][i]
+        fastest = np.inf if setup.single and is_listed else near_velocity(_HOTTEST * sigma[i])
         field = field_of(i, max(network_reach[i], class_reach[i]), max(fastest, WINDOW))
         speed = np.abs(field.velocity)
         slow = _SLOW * sigma[i] + 3 * field.error.max(initial=0)
         keep = (field.radius <= class_reach[i]) & (speed <= fastest)
-        if not is_own[i]:
-            keep &= wanted[field.rows] & (speed < slow)
+        if not is_listed:
+            keep &= speed < slow
         if limit is not None:
             in_core = (field.radius < _CORE_RADIUS * r200m[i]) & (speed < _CORE_VELOCITY * sigma[i])
             keep &= in_core | (separation(i, field) <= limit[field.rows])
-        if is_own[i]:
-            wanted[field.rows[keep]] = True
-        elif not keep.any():
-            continue
-        asked = keep
-        if _needs_dispersion(speed[keep], setup.model):
-            asked = keep | (field.radius < r200c[i]) & (speed <= fastest)
-        fit, features = catalogue.fit_of(clusters, i), take(part.features, field.rows[asked])
-        which = np.flatnonzero(asked)
-        yield _Task(i, field, which, keep[which], fit, near[i], network_reach[i], slow, features)
-
-
-def _needs_dispersion(speed: np.ndarray, model: Model | None) -> bool:
-    """A class model may scale velocities by it, and it says whether fast galaxies are near."""
-    return bool(model or speed.max(initial=0) > near_velocity(0))
+        which = np.flatnonzero(keep)
+        fit, features = catalogue.fit_of(clusters, i), take(part.features, field.rows[which])
+        yield _Task(i, field, which, fit, near[i], network_reach[i], slow, features)
 
 
 def _pair_batch(
@@ -268,7 +203,7 @@ def _pairs(
     own = classes[:, BACKGROUND] < 0.5
     speed = np.abs(field.velocity)
     sigma = np.nan
-    if _needs_dispersion(speed, model):
+    if model or speed.max(initial=0) > near_velocity(0):
         sigma = Cluster(field, fit, False, classes, own, (), cosmology).sigma.value
 
     columns = {"p_backsplash": answer.backsplash, "shells": _stored_shells(answer.shells)}
@@ -283,7 +218,8 @@ def _pairs(
         columns["p_backsplash"] = backsplash_fraction * classes[:, ORBITING]
         columns |= {f"p_{name}": fine[:, k] for k, (name, _) in enumerate(model.card.subclasses)}
     columns |= {"outskirts_radius": field.radius, "outskirts_velocity": field.velocity}
-    columns["classes"] = classes
+    columns |= {f"p_{name}": classes[:, k] for k, name in enumerate(CLASSES)}
+    columns["p_inside"] = columns["shells"][:, :_INNER_SHELLS].sum(axis=1, dtype=np.float32)
     columns = {k: x if k == "shells" else x.astype(np.float32) for k, x in columns.items()}
     columns |= {
         "row": field.rows,
@@ -292,8 +228,8 @@ def _pairs(
         "is_slow": speed < task.slow,
     }
 
-    paired = task.paired & (single or speed <= near_velocity(sigma))
-    return columns if paired.all() else take(columns, paired)
+    is_near = speed <= near_velocity(sigma)
+    return columns if single or is_near.all() else take(columns, is_near)
 
 
 def _stored_shells(shells: np.ndarray) -> np.ndarray:
@@ -306,9 +242,11 @@ def _stored_shells(shells: np.ndarray) -> np.ndarray:
 
 def _no_pairs(setup: Setup) -> Columns:
     pairs = {name: heading.blank(0) for name, heading in pair_headings(setup.card).items()}
+    del pairs["other_host"]
     pairs |= {"row": np.zeros(0, int), "cluster": np.zeros(0, np.int32)}
-    pairs |= {"own": np.zeros(0, np.float32), "claimed": np.zeros(0), "is_slow": np.zeros(0, bool)}
-    return pairs | {"shells": np.zeros((0, len(SHELL_RADII)), np.float16)}
+    pairs |= {"own": np.zeros(0, bool), "is_slow": np.zeros(0, bool)}
+    shells = np.zeros((0, len(SHELL_RADII)), np.float16)
+    return pairs | {"p_inside": np.zeros(0, np.float32), "shells": shells}
 
 
 def _accumulate(parts: Iterable[Columns]) -> Columns:
