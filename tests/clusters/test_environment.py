@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outskirts import Survey
-from outskirts.clusters.galaxies.environment import Hosts, assign_hosts, other_hosts
+from outskirts.clusters.galaxies.environment import Hosts, assign_hosts, other_hosts, with_centrals
 
 
 def environment(rows, masses, count):
@@ -26,7 +26,7 @@ def environment(rows, masses, count):
     survey = Survey.read(
         {"ra": 150.5 + np.arange(count + 1), "dec": np.full(count + 1, 2.5), "z": z}
     )
-    hosted = assign_hosts(pairs, clusters)
+    hosted = with_centrals(assign_hosts(pairs, clusters))
     others = np.append(names, "")[other_hosts(hosted, pairs, count + 1)]
     return Hosts(names, log_m200c, hosted.pop("row"), hosted).table(survey), others
 

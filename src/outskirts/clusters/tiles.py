@@ -5,7 +5,7 @@ that bear on them, so the answers do not depend on where the tiles are cut.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,7 +45,7 @@ class Part:
     """One tile's work: part of the ``survey``, and the ``clusters`` that reach into it.
 
     ``rows`` and ``indices`` are their places in the whole run. The two masks mark its own.
-    Once there are ``pairs`` of galaxies and clusters, it has those of all its clusters.
+    Once there are ``pairs`` of galaxies and clusters, it has those that it needs.
     """
 
     survey: Survey
@@ -55,7 +55,7 @@ class Part:
     indices: np.ndarray
     own_clusters: np.ndarray
     features: Columns
-    pairs: Columns
+    pairs: Columns = field(default_factory=dict)
 
 
 def map_tiles(
@@ -67,20 +67,24 @@ def map_tiles(
     cones: Callable[[], Cones] | None = None,
     margin: float = 0.0,
     steps: int = 1,
-    pairs_of: Callable[[np.ndarray], Columns] = lambda _: {},
+    pairs_of: Callable[[Part], Columns] = lambda _: {},
 ) -> Iterator[Done]:
     """``function(part, setup)`` for each tile, in any order.
 
     A part has the galaxies within ``margin`` comoving Mpc of its tile. One step adds those in the
     ``cones`` of its own clusters, and a second those of every cluster that reaches any of these.
-    It always has each cluster whose cone may hold one of its galaxies, and the ``pairs_of`` those.
+    It always has each cluster whose cone may hold one of its galaxies, and its ``pairs_of``.
     """
     clusters = clusters or {"ra": np.zeros(0), "dec": np.zeros(0)}
     used = survey.used
+
+    def with_pairs(part: Part) -> Part:
+        return replace(part, pairs=pairs_of(part))
+
     if not is_tiled(survey, setup):
         rows, indices = np.arange(len(used)), np.arange(len(clusters["ra"]))
-        given = setup.features, pairs_of(indices)
-        yield function(Part(survey, rows, used, clusters, indices, indices >= 0, *given), setup)
+        whole = Part(survey, rows, used, clusters, indices, indices >= 0, setup.features)
+        yield function(with_pairs(whole), setup)
         return
 
     every_tenth = survey.vectors[:, np.flatnonzero(used)[::10]]
@@ -113,10 +117,9 @@ def map_tiles(
             indices,
             own[indices],
             take(setup.features, rows),
-            pairs_of(indices),
         )
 
-    parts = (part(low, high) for low, high in track(tiles, description))
+    parts = (with_pairs(part(low, high)) for low, high in track(tiles, description))
     shared = function, setup.for_tile()
     yield from setup.executor.map(_in_worker, parts, shared, ordered=False, slow=True)
 

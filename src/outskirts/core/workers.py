@@ -1,6 +1,7 @@
 """Independent tasks, one to a core: on this machine's threads or processes, or a Dask cluster."""
 
 import importlib.util
+import math
 import mmap
 import multiprocessing
 import os
@@ -147,16 +148,17 @@ class Executor:
 def _results(
     submitted: Iterator[futures.Future], n_cores: Callable[[], int], ordered: bool
 ) -> Iterator[Any]:
-    """Keep two tasks submitted for each core, and yield their results."""
+    """Keep a task submitted for each core and half as many more, and yield their results."""
     pending: deque[futures.Future] = deque()
     try:
         while True:
-            pending.extend(islice(submitted, max(2 * n_cores() - len(pending), 0)))
+            pending.extend(islice(submitted, max(math.ceil(1.5 * n_cores()) - len(pending), 0)))
             if not pending:
                 return
             first = pending[0] if ordered else next(futures.as_completed(pending))
             yield first.result()
             pending.remove(first)
+            del first  # a result may be large
     finally:
         for future in pending:
             future.cancel()

@@ -99,6 +99,7 @@ def assign_hosts(pairs: Columns, clusters: Columns) -> Columns:
 
     Each cluster gives its own probabilities of these. Those of being inside are scaled down
     together if they pass 1, and the others are taken given that the galaxy is inside no cluster.
+    A galaxy that may be its host's central has its distance ``from_centre``.
     """
     log_m200c, central_row = clusters["log_m200c"], clusters["central_row"]
 
@@ -127,9 +128,6 @@ def assign_hosts(pairs: Columns, clusters: Columns) -> Columns:
     backsplash = np.minimum(p_backsplash[_highest(galaxy, p_backsplash)], 1)
 
     at_centre = (central_row[cluster[host_pair]] == rows) | (radius[host_pair] < _CENTRAL)
-    candidates = np.flatnonzero((host >= 0) & at_centre)
-    is_central = np.zeros(len(rows), bool)
-    is_central[candidates[_highest(host[candidates], -radius[host_pair[candidates]])]] = True
 
     probabilities = {
         "p_host": p_inside[host_pair] / np.maximum(p_hosted, 1),
@@ -142,17 +140,31 @@ def assign_hosts(pairs: Columns, clusters: Columns) -> Columns:
     return columns | {
         "row": rows,
         "host": host,
-        "is_central": is_central,
+        "from_centre": np.where((host >= 0) & at_centre, radius[host_pair], np.nan),
         "infalling_to": np.where(falls_in, cluster[infall_pair], -1),
         "r3d": np.select([host >= 0, falls_in], [r3d[host_pair], r3d[infall_pair]], np.nan),
     }
+
+
+def with_centrals(environment: Columns) -> Columns:
+    """Of the galaxies that `assign_hosts` found at a host's centre, the nearest ``is_central``.
+
+    They may lie in different tiles, so this takes the whole survey's.
+    """
+    columns = dict(environment)
+    from_centre = np.asarray(columns.pop("from_centre"))
+    rivals = np.flatnonzero(np.isfinite(from_centre))
+    is_central = np.zeros(len(from_centre), bool)
+    is_central[rivals[_highest(columns["host"][rivals], -from_centre[rivals])]] = True
+    return columns | {"is_central": is_central}
 
 
 def _at_rows(columns: Columns, rows: np.ndarray, count: int) -> Columns:
     """Longer columns, which have these values at these rows and are blank elsewhere."""
     headings, longer = _HEADINGS | _HALO_HEADINGS, {}
     for name, values in columns.items():
-        longer[name] = np.full(count, headings[name].missing, values.dtype)
+        missing = headings[name].missing if name in headings else np.nan
+        longer[name] = np.full(count, missing, values.dtype)
         longer[name][rows] = values
     return longer
 

@@ -16,6 +16,7 @@ from outskirts.clusters.galaxies.environment import (
     Hosts,
     assign_hosts,
     other_hosts,
+    with_centrals,
     with_haloes,
 )
 from outskirts.clusters.galaxies.pairs import cluster_of, field_cones, make_pairs, span
@@ -82,14 +83,14 @@ def measure_galaxies(
 
     work, pairs_of = partial(_measure_part, model=model, found=found), _reader(alone.columns())
     pairs, environment, parts = Spool(), Spool(), []
-    step = "Finding hosts and velocity dispersions"
-    for part in map_tiles(work, step, survey, setup, clusters, cones, MARGIN, pairs_of=pairs_of):
+    step, margin = "Finding hosts and velocity dispersions", MARGIN if found else 0
+    for part in map_tiles(work, step, survey, setup, clusters, cones, margin, pairs_of=pairs_of):
         pairs.append(part.pairs)
         environment.append(part.environment)
         parts.append(replace(part, pairs={}, environment={}))
     galaxies = Galaxies(
         settled.sorted_by("cluster") | pairs.sorted_by("cluster"),
-        environment.sorted_by("row"),
+        with_centrals(environment.sorted_by("row")),
         _joined([part.listed for part in parts]),
         _joined([part.links for part in parts]),
         {title: _joined([part.tables[title] for part in parts]) for title in TABLES},
@@ -113,18 +114,29 @@ def _pair_part(part: Part, setup: Setup) -> tuple[Columns, Columns]:
     return take(settled, slice(pairs["cluster"].searchsorted(last_listed, "right"))), needed
 
 
-def _reader(pairs: Columns) -> Callable[[np.ndarray], Columns]:
-    """What reads some clusters' pairs in turn, from pairs in which each one's lie together."""
+def _reader(pairs: Columns) -> Callable[[Part], Columns]:
+    """What reads a part's pairs, from all those of the run, where each cluster's lie together.
+
+    It needs every pair of its own galaxies, and of those of its own clusters.
+    """
     owner = np.asarray(pairs["cluster"])
     starts = np.flatnonzero(np.diff(owner, prepend=-1))
     counts, owner = np.diff(starts, append=len(owner)), owner[starts]
 
-    def pairs_of(clusters: np.ndarray) -> Columns:
-        runs = rows_of(clusters, owner)
-        first, count = starts[runs[runs >= 0]], counts[runs[runs >= 0]]
-        return take(
-            pairs, np.arange(count.sum()) + np.repeat(first - (count.cumsum() - count), count)
-        )
+    def pairs_of(part: Part) -> Columns:
+        runs = rows_of(part.indices, owner)
+        clusters = np.flatnonzero(runs >= 0).astype(np.int32)
+        first, count = starts[runs[clusters]], counts[runs[clusters]]
+        which = np.arange(count.sum()) + np.repeat(first - (count.cumsum() - count), count)
+        rows, clusters = pairs["row"][which], np.repeat(clusters, count)
+
+        place = np.full(max(rows.max(initial=0), part.rows.max(initial=0)) + 1, -1, np.int32)
+        place[part.rows] = np.arange(len(part.rows))
+        rows, wanted = place[rows], np.append(part.own_galaxies, False)
+        wanted[rows[part.own_clusters[clusters]]] = True
+        kept = wanted[rows]
+        pointers = {"cluster": clusters[kept], "row": rows[kept]}
+        return take({k: x for k, x in pairs.items() if k not in pointers}, which[kept]) | pointers
 
     return pairs_of
 
@@ -135,7 +147,7 @@ def _measure_part(part: Part, setup: Setup, model: HaloModel | None, found: bool
     clusters = part.clusters | {"central_row": rows_of(part.clusters["central_row"], part.rows)}
     own = np.flatnonzero(part.own_clusters & clusters["is_listed"])
 
-    pairs = share(_in_part(part, part.pairs), clusters["is_rival"], setup.card)
+    pairs = share(part.pairs, clusters["is_rival"], setup.card)
     hosted = assign_hosts(pairs, clusters)
     pairs = take(pairs, np.isin(pairs["cluster"], own))
     pairs["other_host"] = other_hosts(hosted, pairs, len(survey.z))
@@ -155,15 +167,6 @@ def _measure_part(part: Part, setup: Setup, model: HaloModel | None, found: bool
     in_run = partial(_in_whole_run, part)
     tables = {title: in_run(table) for title, table in tables.items()}
     return Galaxies(in_run(pairs), in_run(environment), in_run(listed), in_run(links), tables)
-
-
-def _in_part(part: Part, pairs: Columns) -> Columns:
-    """The pairs of the part's galaxies, pointed to its own rows and clusters."""
-    place = np.full(np.r_[0, part.rows, pairs["row"]].max() + 1, -1, np.int32)
-    place[part.rows] = np.arange(len(part.rows))
-    clusters = part.indices.searchsorted(pairs["cluster"]).astype(np.int32)
-    pairs = pairs | {"row": place[pairs["row"]], "cluster": clusters}
-    return take(pairs, pairs["row"] >= 0)
 
 
 def _in_whole_run(part: Part, columns: Columns) -> Columns:
