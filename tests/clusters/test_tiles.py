@@ -42,13 +42,13 @@ def assert_same(ours, theirs, rounding=0):
 @pytest.mark.parametrize("size", [700, 2500])
 def test_any_size_of_tile_gives_the_same_tables(survey, whole, size, monkeypatch):
     found, listed, members = whole
-    monkeypatch.setattr(tiles, "_tile_size", lambda *_: size)
+    monkeypatch.setattr(tiles, "TILE", size)
     assert_same(find_clusters(survey, jobs=1), found)
     assert_same(find_members(survey, clusters=listed, jobs=1), members)
 
 
 def test_a_tiled_run_on_two_cores_is_saved_and_opens_lazily(survey, whole, monkeypatch, tmp_path):
-    monkeypatch.setattr(tiles, "_tile_size", lambda *_: 2500)
+    monkeypatch.setattr(tiles, "TILE", 2500)
     find_clusters(survey, jobs=2).write(tmp_path / "result.h5")
     again = outskirts.load_result(tmp_path)
     assert isinstance(again.pairs["p_orbiting"], DiskArray)
@@ -64,7 +64,7 @@ def test_dask_gives_the_same_tables(survey, whole, monkeypatch):
     """An older BLAS rounds differently once the network's weights have been sent to a worker."""
     distributed = pytest.importorskip("distributed")
     found, listed, members = whole
-    monkeypatch.setattr(tiles, "_tile_size", lambda *_: 2500)
+    monkeypatch.setattr(tiles, "TILE", 2500)
     with distributed.LocalCluster(
         n_workers=1,
         threads_per_worker=2,

@@ -4,6 +4,7 @@ A tile answers for the galaxies and clusters that lie in it. It is also given al
 that bear on them, so the answers do not depend on where the tiles are cut.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -16,16 +17,12 @@ from outskirts.core.cosmology import LIGHT
 from outskirts.core.cuts import Columns, take
 from outskirts.core.progress import quietly, track
 from outskirts.core.sphere import directions
-from outskirts.core.workers import Executor
 from outskirts.survey.sky import comoving
 from outskirts.survey.survey import Survey
 
 Done = TypeVar("Done")
 
-# The most galaxies in a tile, besides those around it. Large tiles repeat less of the work on
-# their borders, and small ones need less memory and spread over more cores.
-TILE, _LARGEST_TILE = 150_000, 320_000
-_TILES_PER_CORE = 4
+TILE = 160_000  # galaxies, at most, besides those around it
 MARGIN = 12.0  # comoving Mpc about a tile that bear on its haloes: the diameter of the largest
 _SLICE = 1500.0  # km/s: the steps in depth at which a tile's border can change its width
 _SLICES = int(LIGHT * np.log(1 + 10) / _SLICE)  # out to z = 10
@@ -88,7 +85,9 @@ def map_tiles(
         return
 
     every_tenth = survey.vectors[:, np.flatnonzero(used)[::10]]
-    tiles = _cut(every_tenth, -np.inf, np.inf, _tile_size(len(used), setup.executor) / 10)
+    count = math.ceil(np.count_nonzero(used) / TILE)
+    count += -count % min(setup.executor.jobs, count)  # so that no core waits for the last
+    tiles = _cut(every_tenth, np.full(3, -np.inf), np.full(3, np.inf), count)
     slices = _slice_of(survey.z)
     slice_z = np.expm1(np.maximum(np.arange(_SLICES + 1) - 2, 0.5) * _SLICE / LIGHT)
     least_border = margin / comoving(slice_z, setup.cosmology)
@@ -126,13 +125,7 @@ def map_tiles(
 
 def is_tiled(survey: Survey, setup: Setup) -> bool:
     """A small survey is one tile, whose clusters are then spread over the cores in batches."""
-    return len(survey.z) > _tile_size(len(survey.z), setup.executor) and not setup.single
-
-
-def _tile_size(n_rows: int, executor: Executor) -> float:
-    if executor.scheduler:  # whose workers may be many
-        return TILE
-    return np.clip(n_rows / (_TILES_PER_CORE * executor.jobs), TILE, _LARGEST_TILE)
+    return len(survey.z) > TILE and not setup.single
 
 
 def _in_worker(part: Part, shared: tuple[Callable[[Part, Setup], Any], Setup]) -> Any:
@@ -142,18 +135,17 @@ def _in_worker(part: Part, shared: tuple[Callable[[Part, Setup], Any], Setup]) -
 
 
 def _cut(
-    vectors: np.ndarray, low: Any, high: Any, most: float
+    vectors: np.ndarray, low: np.ndarray, high: np.ndarray, count: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Boxes of at ``most`` so many of these unit vectors each, by halving the longest side."""
-    low, high = np.full(3, low), np.full(3, high)
-    if vectors.shape[1] > most:
-        axis = np.argmax(np.ptp(vectors, axis=1))
-        middle = np.median(vectors[axis])
-        below = vectors[axis] < middle
+    """So many boxes with equal numbers of these unit vectors, by cuts across the longest side."""
+    if count > 1:
+        axis, half = np.argmax(np.ptp(vectors, axis=1)), count // 2
+        middle = np.quantile(vectors[axis], half / count, method="higher")
+        below, is_axis = vectors[axis] < middle, np.arange(3) == axis
         if below.any():
-            is_axis = np.arange(3) == axis
-            first = _cut(vectors[:, below], low, np.where(is_axis, middle, high), most)
-            return first + _cut(vectors[:, ~below], np.where(is_axis, middle, low), high, most)
+            first = _cut(vectors[:, below], low, np.where(is_axis, middle, high), half)
+            rest = _cut(vectors[:, ~below], np.where(is_axis, middle, low), high, count - half)
+            return first + rest
     return [(low, high)]
 
 
