@@ -16,6 +16,7 @@ def main() -> None:
     data = parser.parse_args().data
     if not (data / roger.FILE).exists():
         roger.fetch(data)
+    _run("mass_ratios")
     for name, (mode, seed) in boxes.RUNS.items():
         if not (data / name).exists():
             _run("simulator", mode, seed, data / name)

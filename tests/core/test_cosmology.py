@@ -87,3 +87,15 @@ def test_a_missing_mass_or_redshift_converts_to_nan():
     masses = convert_mass([np.nan, 1e14, 1e14], [0.1, np.nan, 0.1], PLANCK, "200c", "500c")
     assert np.isnan(masses).tolist() == [True, True, False]
     assert convert_mass(1e14, 0.1, PLANCK, "200c", "500c") == masses[2]
+
+
+@pytest.mark.parametrize("cosmology", [PLANCK, Cosmology(omega_m=0.25)])
+@pytest.mark.parametrize("definition", ["200m", "500c", "vir"])
+@pytest.mark.parametrize("z", [0.0, 0.337, 1.495, 1.505])
+def test_a_mass_is_converted_as_by_colossus_whether_or_not_it_is_stored(cosmology, definition, z):
+    m200c = np.array([2e12, 7e14]) * cosmology.h
+    with using(cosmology):
+        c200c = concentration.concentration(m200c, "200c", z, model="diemer19")
+        rival = mass_defs.changeMassDefinition(m200c, c200c, z, "200c", definition)[0]
+    ours = convert_mass(m200c / cosmology.h, z, cosmology, "200c", definition)
+    assert ours * cosmology.h == pytest.approx(rival, rel=3e-4)

@@ -1,7 +1,7 @@
 """Calibrating the `halo_model` on a survey: how richness and luminosity go with halo mass."""
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy  # it loads scipy.optimize, which is slow, only when that is used
 from scipy.special import logsumexp, ndtr
 
 from outskirts.clusters import halo_model
@@ -58,7 +58,8 @@ def fit_occupation(rich: Columns, log_prior: np.ndarray) -> Occupation:
         given_richness = log_prior + halo_model.log_richness(occupation(offsets), rich)
         return offsets @ offsets / 2 - _log_evidence(given_richness, kinematics)
 
-    return occupation(minimize(cost, np.zeros(len(usual)), method="L-BFGS-B", tol=1e-9).x)
+    best = scipy.optimize.minimize(cost, np.zeros(len(usual)), method="L-BFGS-B", tol=1e-9)
+    return occupation(best.x)
 
 
 def _fit_centrals(
@@ -94,7 +95,8 @@ def _fit_centrals(
         return (misfit @ misfit + offsets @ offsets) / 2 - evidence
 
     start, bounds = np.zeros(5), [(-3, 3)] * 5
-    return centrals(minimize(cost, start, method="L-BFGS-B", tol=1e-9, bounds=bounds).x)
+    best = scipy.optimize.minimize(cost, start, method="L-BFGS-B", tol=1e-9, bounds=bounds)
+    return centrals(best.x)
 
 
 def _log_evidence(log_prior: np.ndarray, log_likelihood: np.ndarray) -> float:

@@ -9,7 +9,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,9 @@ GYR = 977.792  # Gyr in one Mpc / (km/s)
 # Colossus solves for each halo in turn, so smooth relations are tabulated here and interpolated.
 _LOG_MASS_GRID = np.linspace(9, 16.5, 76)
 _REDSHIFTS_PER_UNIT = 100
+# The usual `mass_ratios` of the default cosmology. Colossus takes longer to start than one cluster
+# takes to fit, so ``training/mass_ratios.py`` has stored them.
+MASS_RATIOS = Path(__file__).with_name("mass_ratios.npz")
 _LOCK = threading.RLock()
 
 
@@ -175,18 +179,34 @@ def using(cosmology: Cosmology) -> Iterator[Any]:
             concentration.storageUser = previous[1]
 
 
-@lru_cache(maxsize=4096)
-def _log_masses(cosmology: Cosmology, z: float, definition: str) -> np.ndarray:
-    """log10 of the mass, by this definition, of the NFW haloes whose M200c is on the grid."""
+def mass_ratios(cosmology: Cosmology, step: int, definition: str) -> np.ndarray:
+    """log10 of the mass by this definition over M200c, for NFW haloes on a grid of M200c.
+
+    The redshift is ``step`` hundredths.
+    """
     from colossus.halo import concentration, mass_defs
 
-    if definition == "200c":
-        return _LOG_MASS_GRID
-    m200c = 10**_LOG_MASS_GRID * cosmology.h
+    m200c, z = 10**_LOG_MASS_GRID * cosmology.h, step / _REDSHIFTS_PER_UNIT
     with using(cosmology):
         c200c = concentration.concentration(m200c, "200c", z, model="diemer19")
         mass, _, _ = mass_defs.changeMassDefinition(m200c, c200c, z, "200c", definition)
-    return np.log10(mass / cosmology.h)
+    return np.log10(mass / m200c).astype(np.float32)
+
+
+@lru_cache(maxsize=4096)
+def _log_masses(cosmology: Cosmology, step: int, definition: str) -> np.ndarray:
+    """The grid of log10 M200c in another definition."""
+    if definition == "200c":
+        return _LOG_MASS_GRID
+    shipped = _shipped_ratios().get(definition, ()) if cosmology == Cosmology() else ()
+    ratios = shipped[step] if step < len(shipped) else mass_ratios(cosmology, step, definition)
+    return _LOG_MASS_GRID + ratios
+
+
+@cache
+def _shipped_ratios() -> dict[str, Any]:
+    with np.load(MASS_RATIOS) as file:
+        return dict(file)
 
 
 def convert_mass(
@@ -199,17 +219,17 @@ def convert_mass(
     """
     given, wanted = mass_definition(given), mass_definition(wanted)
 
-    def shift_at(z: float, log_mass: np.ndarray) -> np.ndarray:
-        old, new = _log_masses(cosmology, z, given), _log_masses(cosmology, z, wanted)
+    def shift_at(step: int, log_mass: np.ndarray) -> np.ndarray:
+        old, new = _log_masses(cosmology, step, given), _log_masses(cosmology, step, wanted)
         return np.interp(log_mass, old, new - old)
 
     mass, steps = np.broadcast_arrays(mass, np.maximum(z, 0.0) * _REDSHIFTS_PER_UNIT)
     log_mass, below = np.log10(np.maximum(mass, 1.0)), np.floor(steps)
     shift = np.full(mass.shape, np.nan)
-    for step in np.unique(below[np.isfinite(below)]):
+    for step in map(int, np.unique(below[np.isfinite(below)])):
         rows = below == step
-        before = shift_at(step / _REDSHIFTS_PER_UNIT, log_mass[rows])
-        after = shift_at((step + 1) / _REDSHIFTS_PER_UNIT, log_mass[rows])
+        before = shift_at(step, log_mass[rows])
+        after = shift_at(step + 1, log_mass[rows])
         shift[rows] = before + (steps[rows] - step) * (after - before)
     return mass * 10**shift
 

@@ -61,27 +61,38 @@ def _tested(field: Field, aperture: float, sigma: float) -> np.ndarray:
 
 
 def _clipped(velocity: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Which velocities stay within `CLIP` standard deviations of the mean of those that stay."""
+    """Which velocities stay within `CLIP` standard deviations of the mean of those that stay.
+
+    Each row is a sample of its own.
+    """
     for _ in range(20):
-        square = (velocity - velocity @ kept / kept.sum()) ** 2
-        within = square <= CLIP**2 * (square @ kept) / kept.sum()
+        count = kept.sum(axis=-1, keepdims=True)
+        square = (velocity - np.vecdot(velocity, kept)[..., None] / count) ** 2
+        within = square <= CLIP**2 * np.vecdot(square, kept)[..., None] / count
         if (within == kept).all():
             break
         kept = within
     return kept
 
 
-def _anderson_darling(velocity: np.ndarray) -> float:
-    """A² = -n - Σ (2i - 1) ln[F(i) (1 - F(n + 1 - i))] / n, for F that of a clipped Gaussian."""
-    n = len(velocity)
+def _anderson_darling(velocity: np.ndarray) -> np.ndarray:
+    """A² = -n - Σ (2i - 1) ln[F(i) (1 - F(n + 1 - i))] / n, for F that of a clipped Gaussian.
+
+    Each row is a sample of its own.
+    """
+    n = velocity.shape[-1]
     tail = ndtr(-CLIP * _CLIPPED_WIDTH)
-    cdf = ndtr(_CLIPPED_WIDTH * (np.sort(velocity) - velocity.mean()) / velocity.std())
+    offset = np.sort(velocity) - velocity.mean(axis=-1, keepdims=True)
+    cdf = ndtr(_CLIPPED_WIDTH * offset / np.sqrt(np.vecdot(offset, offset) / n)[..., None])
     cdf = np.clip((cdf - tail) / (1 - 2 * tail), 0.1 / n, 1 - 0.1 / n)
-    return float(-n - np.arange(1, 2 * n, 2) @ np.log(cdf * (1 - cdf[::-1])) / n)
+    return -n - np.log(cdf * (1 - cdf[..., ::-1])) @ np.arange(1, 2 * n, 2) / n
 
 
 @cache
 def _gaussian_null(size: int) -> np.ndarray:
-    """The statistic of Gaussian samples that were clipped as the data are."""
+    """The statistic of Gaussian samples that were clipped as the data are, in no order."""
     samples = np.random.default_rng(size).normal(size=(_SAMPLES, size))
-    return np.array([_anderson_darling(v[_clipped(v, np.abs(v) < CLIP)]) for v in samples])
+    kept = _clipped(samples, np.abs(samples) < CLIP)
+    counts = kept.sum(axis=1)
+    alike = (samples[kept & (counts == n)[:, None]].reshape(-1, n) for n in np.unique(counts))
+    return np.concatenate([_anderson_darling(each) for each in alike])
