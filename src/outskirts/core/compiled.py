@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
+
+from outskirts.core.progress import log
 
 # Lets sums vectorise, but keeps NaN and infinity, unlike ``fastmath=True``. Test for them with
 # ``np.isnan``: Numba's ``np.isfinite`` subtracts a number from itself, which these optimise away.
@@ -43,3 +46,20 @@ def in_place(function: Callable[..., Any], **more: Any) -> Callable[..., Any]:
     differently optimised copies of it, and round differently.
     """
     return compiled(function, _nrt=False, forceinline=True, **more)
+
+
+class _Notice(event.Listener):
+    """Says why a first run is slow. Numba has this event only for code that it has not cached."""
+
+    given = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.given and compiling.data["dispatcher"].__module__.startswith("outskirts."):
+            log.info("Compiling for this machine, which takes up to a minute, and only once")
+            self.given = True
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

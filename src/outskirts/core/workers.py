@@ -121,12 +121,12 @@ class Executor:
     ) -> Iterator[Done]:
         """Work here until the job proves long, and then until the workers have started."""
         start = time.monotonic()
-        for task in tasks:
-            yield function(task, shared)
+        while not (self._processes and self._processes.started.done()):
+            if not (first := list(islice(tasks, 1))):
+                return
+            yield function(first[0], shared)
             if time.monotonic() - start >= PATIENCE:
                 self.start(function)
-            if self._processes and self._processes.started.done():
-                return
 
     def _on_processes(
         self, function: Callable[..., Done], tasks: Iterator[Any], shared: object, ordered: bool
