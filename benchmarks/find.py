@@ -87,14 +87,19 @@ def timed(work: Callable[[], object]) -> str:
 
 
 def linking(galaxies: Table, rival: bool) -> None:
-    """Both are given the density. Ours is compiled and has one core, and Nessie takes them all."""
+    """Both are given the density. Ours is compiled and has one core, and Nessie takes them all.
+
+    Nessie compares all pairs in a shell of distance, so it is quickest in order of redshift. It has
+    the linking length with which its paper timed it.
+    """
+    galaxies = galaxies[galaxies.argsort("z")]
     find_groups(*prepare(galaxies[:300], SurveyOptions(jobs=1)))
     survey, setup = prepare(galaxies, SurveyOptions(jobs=1))
     print(survey.selection.problem or "The survey is even.")
     print(f"Groups of {len(galaxies):,} galaxies: {timed(lambda: find_groups(survey, setup))}")
     if rival:
         catalogue = nessie(survey)
-        print(f"Nessie: {timed(lambda: catalogue.run_fof(0.08, R0))}", flush=True)
+        print(f"Nessie: {timed(lambda: catalogue.run_fof(0.06, R0))}", flush=True)
 
 
 def command(file: Path, beside: Path | None = None, stack: bool = False) -> measure.Cost:

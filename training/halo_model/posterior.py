@@ -99,7 +99,7 @@ def central_fraction(mocks: Sequence[Mock]) -> np.ndarray:
     """Rows of a log density of galaxies, brightest first, and the fraction that are centrals."""
     rows: list[tuple[float, float]] = []
     for mock in mocks:
-        brightness, density, _ = mock.survey.cumulative_density(COSMOLOGY)
+        brightness, density, _ = relations.cumulative_density(mock.survey, COSMOLOGY)
         is_central, own = mock.truth["is_central"], np.asarray(mock.survey.brightness)
         is_complete = brightness > own[mock.truth["z"] > np.quantile(mock.truth["z"], 0.9)].min()
         fractions = [is_central[own >= least].mean() for least in brightness[is_complete]]

@@ -9,6 +9,7 @@ from outskirts.clusters.halo_model import LOG_M, STEP, Centrals, HaloModel, Occu
 from outskirts.core.calibration import calibrated
 from outskirts.core.cosmology import Cosmology
 from outskirts.core.cuts import Columns, take
+from outskirts.survey.footprint import thinned
 from outskirts.survey.survey import Survey
 
 FEWEST = 20  # clusters that can calibrate a relation
@@ -62,6 +63,42 @@ def fit_occupation(rich: Columns, log_prior: np.ndarray) -> Occupation:
     return occupation(best.x)
 
 
+def cumulative_density(
+    survey: Survey, cosmology: Cosmology
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Steps of brightness from the tenth brightest down; the density and count above each.
+
+    Each galaxy counts by one over the volume in which it could be seen (Schmidt 1968). That is
+    the volume of the parts of the survey, by depth, whose faintest galaxies are fainter still.
+    """
+    assert survey.brightness is not None
+    rows = np.flatnonzero(survey.used & np.isfinite(survey.brightness))
+    low, high = survey.selection.z_range
+    rows = rows[(survey.z[rows] > low) & (survey.z[rows] < high)]
+    rows = rows[thinned(survey.ra[rows], survey.dec[rows], 1_000_000)]
+    place = survey.ra[rows], survey.dec[rows], survey.z[rows], cosmology
+    complete, observed = (
+        survey.selection.complete_density(*place),
+        survey.selection.mean_density(*place),
+    )
+    brightness = selected_by = survey.brightness[rows]
+    if (luminosity := survey.log_luminosity(cosmology)) is not None:
+        selected_by = np.where(np.isfinite(luminosity[rows]), luminosity[rows], np.inf)
+
+    deepest_first = np.lexsort((survey.z[rows], -complete))
+    parts = np.array_split(deepest_first, min(len(rows) // 200 + 1, 100))
+    faintest = np.array([np.quantile(selected_by[part], 0.02, method="lower") for part in parts])
+    order = np.argsort(faintest)
+    volumes = np.cumsum([np.sum(1 / observed[parts[k]]) for k in order])
+    v_max = volumes[np.maximum(np.searchsorted(faintest[order], selected_by, "right") - 1, 0)]
+
+    brightest_first = np.argsort(-brightness)
+    density = np.cumsum((complete / observed / v_max)[brightest_first])
+    ranks = np.unique(np.geomspace(10, max(0.95 * len(rows), 10), 20).astype(int))
+    ranks = ranks[ranks < len(rows)]
+    return brightness[brightest_first][ranks], density[ranks], ranks
+
+
 def _fit_centrals(
     survey: Survey, rich: Columns, log_posterior: np.ndarray, cosmology: Cosmology
 ) -> Centrals | None:
@@ -70,7 +107,7 @@ def _fit_centrals(
     The mean is a double power law in M. The rich groups, whose masses are known without their
     centrals, fix its slope at high mass and its scatter.
     """
-    brightness, density, counts = survey.cumulative_density(cosmology)
+    brightness, density, counts = cumulative_density(survey, cosmology)
     if len(brightness) < 5:
         return None
     log_density = np.log10(density)

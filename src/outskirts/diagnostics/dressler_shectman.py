@@ -80,17 +80,19 @@ def _shuffle(ring: np.ndarray, rng: np.random.Generator) -> None:
 @compiled
 def _deviate(u: np.ndarray, nearest: np.ndarray, deviations: np.ndarray) -> np.ndarray:
     """Fill in the deviations of each column of scaled velocities, and give their sums."""
-    totals = np.zeros(u.shape[1], np.float32)
-    one, size = np.float32(1), np.float32(GROUP)
+    lanes, one, size = u.shape[1], np.float32(1), np.float32(GROUP)
+    totals = np.zeros(lanes, np.float32)
+    total, squares = totals.copy(), totals.copy()  # over one group
     for i in range(len(u)):
-        for lane in range(u.shape[1]):
-            total = squares = np.float32(0)
-            for k in range(GROUP):
-                total += u[nearest[i, k], lane]
-                squares += u[nearest[i, k], lane] * u[nearest[i, k], lane]
-            mean = total / size
-            excess = np.sqrt(abs(squares - total * mean) / (size - one)) - one
+        total[:] = squares[:] = 0
+        for k in range(GROUP):
+            j = nearest[i, k]
+            for lane in range(lanes):
+                total[lane] += u[j, lane]
+                squares[lane] += u[j, lane] * u[j, lane]
+        for lane in range(lanes):
+            mean = total[lane] / size
+            excess = np.sqrt(abs(squares[lane] - total[lane] * mean) / (size - one)) - one
             deviations[i, lane] = np.sqrt(size * (mean * mean + excess * excess))
-        for lane in range(u.shape[1]):
             totals[lane] += deviations[i, lane]
     return totals

@@ -20,7 +20,7 @@ from outskirts.io.folder import PathLike
 from outskirts.io.tables.access import TableSource
 from outskirts.survey import evenness
 from outskirts.survey.catalogue import Spectra, read_spectra
-from outskirts.survey.footprint import Footprint, thinned
+from outskirts.survey.footprint import Footprint
 from outskirts.survey.index import SkyIndex
 from outskirts.survey.limits import redshift_limits
 from outskirts.survey.radial import FIDUCIAL, distance_modulus
@@ -109,8 +109,7 @@ class Survey(Spectra):
 
     def part(self, rows: np.ndarray) -> "Survey":
         """These usable rows, as a survey of their own."""
-        arrays: Any = {name: x[rows] for name, x in self._arrays().items()}
-        return replace(self, table=self.table[rows], unused={}, randoms=None, **arrays)
+        return self._cut(rows, self.table[rows])
 
     def with_selection(self, selection: SelectionFunction) -> "Survey":
         """The same galaxies, with a selection function that is already known."""
@@ -215,41 +214,6 @@ class Survey(Spectra):
             np.where(np.isnan(mass), luminosity + np.median(ratios), mass) if len(ratios) else mass
         )
 
-    def cumulative_density(self, cosmology: Cosmology) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Steps of `brightness` from the tenth brightest down; the density and count above each.
-
-        Each galaxy counts by one over the volume in which it could be seen (Schmidt 1968). That is
-        the volume of the parts of the survey, by depth, whose faintest galaxies are fainter still.
-        """
-        assert self.brightness is not None
-        rows = np.flatnonzero(self.used & np.isfinite(self.brightness))
-        low, high = self.selection.z_range
-        rows = rows[(self.z[rows] > low) & (self.z[rows] < high)]
-        rows = rows[thinned(self.ra[rows], self.dec[rows], 1_000_000)]
-        place = self.ra[rows], self.dec[rows], self.z[rows], cosmology
-        complete, observed = (
-            self.selection.complete_density(*place),
-            self.selection.mean_density(*place),
-        )
-        brightness = selected_by = self.brightness[rows]
-        if (luminosity := self.log_luminosity(cosmology)) is not None:
-            selected_by = np.where(np.isfinite(luminosity[rows]), luminosity[rows], np.inf)
-
-        deepest_first = np.lexsort((self.z[rows], -complete))
-        parts = np.array_split(deepest_first, min(len(rows) // 200 + 1, 100))
-        faintest = np.array(
-            [np.quantile(selected_by[part], 0.02, method="lower") for part in parts]
-        )
-        order = np.argsort(faintest)
-        volumes = np.cumsum([np.sum(1 / observed[parts[k]]) for k in order])
-        v_max = volumes[np.maximum(np.searchsorted(faintest[order], selected_by, "right") - 1, 0)]
-
-        brightest_first = np.argsort(-brightness)
-        density = np.cumsum((complete / observed / v_max)[brightest_first])
-        ranks = np.unique(np.geomspace(10, max(0.95 * len(rows), 10), 20).astype(int))
-        ranks = ranks[ranks < len(rows)]
-        return brightness[brightest_first][ranks], density[ranks], ranks
-
     @cached_property
     def vectors(self) -> np.ndarray:
         """Each row's unit vector, at single precision; shape (3, rows)."""
@@ -261,14 +225,14 @@ class Survey(Spectra):
 
     def tile(self, rows: np.ndarray) -> "Survey":
         """These usable rows without their table, but with the whole survey's selection function."""
-        arrays: Any = {name: x[rows] for name, x in self._arrays().items()}
-        tile = replace(self, table=Table(), unused={}, randoms=None, **arrays)
+        tile = self._cut(rows, Table())
         vars(tile)["has_absolute_magnitudes"] = self.has_absolute_magnitudes
         return tile.with_selection(self.selection)
 
-    def _arrays(self) -> Columns:
+    def _cut(self, rows: np.ndarray, table: Table) -> "Survey":
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {name: x for name, x in values.items() if isinstance(x, np.ndarray)}
+        arrays: Any = {name: x[rows] for name, x in values.items() if isinstance(x, np.ndarray)}
+        return replace(self, table=table, unused={}, randoms=None, **arrays)
 
     def measured_cone(
         self, ra: float, dec: float, angle: float, z_range: tuple[float, float]

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -126,23 +127,56 @@ def _write_parquet(pieces: Pieces, path: Path) -> None:
 
 
 def _write_fits(pieces: Pieces, path: Path) -> None:
-    """In two passes, since the header needs the widest text and every column that has blanks."""
+    """The header needs the widest text, and every column that has blanks.
+
+    The first piece usually shows them. If not, the file is written again once all have been seen.
+    """
+
+    def converted() -> Iterator[Table]:
+        return (_for_fits(piece, pieces.count) for piece in pieces)
+
+    if _stream_fits(converted(), pieces.count, path):
+        return
     first_rows = []
-    for piece in pieces:
-        piece = _for_fits(piece, pieces.count)
-        if not len(piece) or not all(map(_is_simple, piece.itercols())):
+    for piece in converted():
+        if not _can_stream(piece):
             _for_fits(pieces(), pieces.count).write(path, format="fits", overwrite=True)
             return
         first_rows.append(piece[:1].copy())
-    sample = vstack(first_rows, metadata_conflicts="silent")
+    _stream_fits(converted(), pieces.count, path, vstack(first_rows, metadata_conflicts="silent"))
+
+
+def _stream_fits(
+    pieces: Iterator[Table], count: int, path: Path, sample: Table | None = None
+) -> bool:
+    """Write them under the header of a ``sample``, or of the first. Stop at one that needs more."""
+    first = next(pieces)
+    if not _can_stream(first):
+        return False
+    sample = sample or first[:1]
     _set_null_integers(sample)
     image = io.BytesIO()
     sample.write(image, format="fits")
     header = fits.getheader(io.BytesIO(image.getvalue()), 1)
-    header["NAXIS2"] = pieces.count
+    header["NAXIS2"] = count
+    path.write_bytes(b"")
     with fits.StreamingHDU(str(path), header) as stream:  # of a Path it would use only the name
-        for piece in pieces:
-            stream.write(_fits_rows(_for_fits(piece, pieces.count), sample.dtype))
+        for piece in chain([first], pieces):
+            if not (_can_stream(piece) and all(map(_holds, sample.itercols(), piece.itercols()))):
+                return False
+            stream.write(_fits_rows(piece, sample.dtype))
+    return True
+
+
+def _can_stream(table: Table) -> bool:
+    return len(table) > 0 and all(map(_is_simple, table.itercols()))
+
+
+def _holds(model: Column, column: Column) -> bool:
+    """Whether the header of one column suits another's values and blanks."""
+    has_blanks = column.dtype.kind == "i" and isinstance(column, MaskedColumn)
+    suits_blanks = isinstance(model, MaskedColumn) or not has_blanks
+    return suits_blanks and np.can_cast(column.dtype, model.dtype)
 
 
 def _is_simple(column: Column) -> bool:
