@@ -1,6 +1,7 @@
 import logging
 import pickle
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,6 +48,25 @@ def test_any_size_of_tile_gives_the_same_tables(survey, whole, size, monkeypatch
     assert_same(find_members(survey, clusters=listed, jobs=1), members)
 
 
+def test_tiles_change_nothing_without_a_mean_density_or_with_a_class_model(
+    survey, whole, monkeypatch
+):
+    uneven = survey.with_selection(replace(survey.selection, problem="it is uneven"))
+    options = {"clusters": whole[1], "model": "roger", "caustic": True, "jobs": 1}
+    in_one = find_members(uneven, **options)
+    monkeypatch.setattr(tiles, "TILE", 1500)
+    assert_same(find_members(uneven, **options), in_one)
+
+
+@given(st.integers(0, 2**32 - 1), st.integers(1, 9))
+def test_tiles_divide_the_sky_equally(seed, count):
+    vectors = np.random.default_rng(seed).normal(size=(3, 900))
+    boxes = tiles._cut(vectors, np.full(3, -np.inf), np.full(3, np.inf), count)
+    inside = np.array([tiles._is_inside(vectors, *box) for box in boxes])
+    assert (inside.sum(axis=0) == 1).all()
+    assert inside.sum(axis=1) == pytest.approx(np.full(count, 900 / count), abs=3)
+
+
 def test_a_tiled_run_on_two_cores_is_saved_and_opens_lazily(survey, whole, monkeypatch, tmp_path):
     monkeypatch.setattr(tiles, "TILE", 2500)
     find_clusters(survey, jobs=2).write(tmp_path / "result.h5")
@@ -81,7 +101,6 @@ def test_dask_gives_the_same_tables(survey, whole, monkeypatch):
 
 
 def test_a_scheduler_with_no_workers_says_that_it_is_waiting(caplog):
-    """An older BLAS rounds differently once the network's weights have been sent to a worker."""
     distributed = pytest.importorskip("distributed")
     with distributed.LocalCluster(
         n_workers=0, processes=False, protocol="tcp://", host="127.0.0.1", dashboard_address=None
@@ -95,14 +114,14 @@ def test_a_scheduler_with_no_workers_says_that_it_is_waiting(caplog):
 @given(st.lists(st.lists(st.integers(0, 20), max_size=8), min_size=1, max_size=5))
 def test_a_spool_merges_its_parts_as_a_stable_sort_would(parts):
     keys = [np.sort(np.array(part, np.int32)) for part in parts]
-    every, spool, start = np.concatenate(keys), Spool(), 0
+    every, spool, start = np.concatenate(keys), Spool("key"), 0
     wide = np.random.default_rng(0).random((len(every), 3))
     for key in keys:
         spool.append({"key": key, "wide": wide[start : start + len(key)]})
         start += len(key)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(disk, "CHUNK", 5)
-        merged = spool.sorted_by("key")
+        merged = spool.merged()
     expected = wide[np.argsort(every, kind="stable")]
     assert np.array_equal(merged["wide"], expected)
     assert np.array_equal(pickle.loads(pickle.dumps(merged["wide"]))[1:], expected[1:])

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 from outskirts.core.cosmology import LIGHT, Cosmology
-from outskirts.field_network import frame
+from outskirts.field_network import frame, layers
 from outskirts.field_network.fit import (
     LOG_MASSES,
     Fit,
@@ -415,3 +416,21 @@ def test_a_list_speaks_for_its_survey():
     assert seem_star_forming(young)
     assert not seem_star_forming(young[:5])
     assert not seem_star_forming(np.array([seen(k, 1) for k in range(12)]))
+
+
+def test_a_galaxys_answer_does_not_depend_on_its_place_in_a_batch():
+    rng = np.random.default_rng(0)
+    given = [
+        rng.standard_normal(shape, np.float32) for shape in ((3, 11, 600), (11, 600), (25, 600))
+    ]
+    some, weights = rng.permutation(600)[:77], FieldNetwork.load().weights
+    every = layers.predict_membership(weights, *given)
+    few = layers.predict_membership(weights, *(x[..., some] for x in given))
+    assert all(np.array_equal(a[:, some], b) for a, b in zip(every, few, strict=True))
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(0.1, 9))
+def test_the_mean_softmax_is_scipys(seed, spread):
+    logits = np.random.default_rng(seed).normal(0, spread, (3, 9, 40)).astype(np.float32)
+    expected = softmax(logits[:, 2:7].astype(float), axis=1).mean(axis=0)
+    assert layers._mean_softmax(logits, 2, 7) == pytest.approx(expected, rel=1e-4, abs=1e-12)

@@ -53,9 +53,13 @@ class DiskArray(NDArrayOperatorsMixin):
 
 
 class Spool:
-    """Columns that grow part by part. From the second part on they are kept in temporary files."""
+    """Columns that grow part by part, each of which is in the order of the column ``key``.
 
-    def __init__(self) -> None:
+    From the second part on they are kept in temporary files.
+    """
+
+    def __init__(self, key: str) -> None:
+        self._key = key
         self._first: Columns = {}
         self._files: dict[str, IO[bytes]] = {}
         self._count = 0
@@ -68,12 +72,12 @@ class Spool:
             self._write(self._first)
         self._write(part)
 
-    def sorted_by(self, key: str) -> Columns:
-        """All the rows in the order of a column, in which each part must already be."""
+    def merged(self) -> Columns:
+        """All the rows in the order of the key."""
         if not self._files:
             return self._first
-        columns, merged = self.columns(), Spool()
-        order = np.argsort(columns[key], kind="stable")
+        columns, merged = self.columns(), Spool(self._key)
+        order = np.argsort(columns[self._key], kind="stable")
         for start in range(0, max(len(order), 1), CHUNK):
             merged._write(take(columns, order[start : start + CHUNK]))
         for file in self._files.values():

@@ -5,6 +5,7 @@ reach a tile, shares the galaxies among them, and measures what rests on that.
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -76,21 +77,27 @@ def measure_galaxies(
     If they are all that were ``found`` in the survey, every galaxy is given a halo too.
     """
     cones = cache(partial(field_cones, clusters, setup))
-    settled, alone = Spool(), Spool()
-    for some in map_tiles(_pair_part, "Classifying galaxies", survey, setup, clusters, cones):
-        settled.append(some[0])
-        alone.append(some[1])
+    settled, unshared = Spool("cluster"), Spool("cluster")
+    step = "Classifying galaxies"
+    for final, needed in map_tiles(_pair_part, step, survey, setup, clusters, cones):
+        settled.append(final)
+        unshared.append(needed)
 
-    work, pairs_of = partial(_measure_part, model=model, found=found), _reader(alone.columns())
-    pairs, environment, parts = Spool(), Spool(), []
+    work, pairs_of = partial(_measure_part, model=model, found=found), _reader(unshared.columns())
+    shared, environment, parts = Spool("cluster"), Spool("row"), []
     step, margin = "Finding hosts and velocity dispersions", MARGIN if found else 0
     for part in map_tiles(work, step, survey, setup, clusters, cones, margin, pairs_of=pairs_of):
-        pairs.append(part.pairs)
+        shared.append(part.pairs)
         environment.append(part.environment)
         parts.append(replace(part, pairs={}, environment={}))
+    del unshared, pairs_of  # and so their files
+    setup.executor.close()
+
+    with ThreadPoolExecutor(setup.executor.jobs) as threads:
+        first, second, hosts = threads.map(Spool.merged, (settled, shared, environment))
     galaxies = Galaxies(
-        settled.sorted_by("cluster") | pairs.sorted_by("cluster"),
-        with_centrals(environment.sorted_by("row")),
+        first | second,
+        with_centrals(hosts),
         _joined([part.listed for part in parts]),
         _joined([part.links for part in parts]),
         {title: _joined([part.tables[title] for part in parts]) for title in TABLES},
