@@ -1,5 +1,7 @@
 """Store Colossus's conversions of mass for the default cosmology: python -m training.mass_ratios"""
 
+from typing import Any
+
 import numpy as np
 
 from outskirts.core.cosmology import MASS_RATIOS, Cosmology, mass_ratios
@@ -8,7 +10,7 @@ STEPS = range(151)  # to z = 1.5
 
 
 def main() -> None:
-    tables = {
+    tables: dict[str, Any] = {
         definition: [mass_ratios(Cosmology(), step, definition) for step in STEPS]
         for definition in ("200m", "500c")
     }

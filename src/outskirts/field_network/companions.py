@@ -4,7 +4,7 @@ The loops are compiled, and each call serves many fields. `Points` says which ro
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from outskirts.field_network.frame import HUBBLE, Galaxies, Others, r200c
 _KERNELS = np.array([(0.8, 1100), (6.3, 1300), (1.6, 1e6), (2.5, 2800)], np.float32)
 _CORE_RADIUS = 0.5  # scaled Mpc, of the cores whose richnesses are compared
 _CORE_VELOCITY = 2000.0  # km/s
-_ZERO, _ONE = np.float32(0), np.float32(1)  # a plain number would double the precision
+_ZERO: Any = np.float32(0)  # a plain number would double the precision
+_ONE: Any = np.float32(1)
 
 
 class Points(NamedTuple):

@@ -1,6 +1,7 @@
 """The trained network, run in NumPy. `training.model` is its twin in PyTorch."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -152,7 +153,8 @@ def posteriors(
 
 def summary_inputs(summaries: list[np.ndarray | None]) -> np.ndarray:
     """A column for each field: its summary and a 1, or zeros if it has none."""
-    return np.float32([np.zeros(SUMMARY + 1) if s is None else [*s, 1] for s in summaries]).T
+    rows = [np.zeros(SUMMARY + 1) if each is None else np.append(each, 1) for each in summaries]
+    return np.array(rows, np.float32).T
 
 
 def predict_membership(
@@ -224,7 +226,7 @@ def _mean_softmax(logits: np.ndarray, start: int, stop: int) -> np.ndarray:
 
 
 @compiled
-def _exp(x: float) -> float:
+def _exp(x: Any) -> Any:
     """For x up to 0, and no less than exp(-30). Unlike a call to ``exp``, a series vectorises."""
     small, series = max(x, np.float32(-30)) / np.float32(64), np.float32(1)
     for n in range(6, 0, -1):

@@ -154,7 +154,7 @@ def _predict(network: FieldNetwork, fields: list[_ScaledField]) -> None:
     inputs = membership_inputs(
         galaxies.take(rows),
         centre=of_galaxies([complex(one.fit.east, one.fit.north) * one.scale for one in fields]),
-        log_mass=of_galaxies(np.float32([one.log_masses for one in fields])),
+        log_mass=of_galaxies(np.array([one.log_masses for one in fields], np.float32)),
         density=of_galaxies([one.density for one in fields]),
         star_forming=of_galaxies([fit.star_forming for fit in fits]),
         axis=1,
