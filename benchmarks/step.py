@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from outskirts.boundary.network import fitting, kernels
-from outskirts.boundary.network.simd import BATCH
+from outskirts.core.simd import BATCH
 from validation.checks import Checks
 
 ROUNDS = 60

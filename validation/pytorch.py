@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from outskirts.boundary.network import fitting, kernels
-from outskirts.boundary.network.simd import BATCH
+from outskirts.core.simd import BATCH
 from validation.checks import Checks
 
 STEPS = 200

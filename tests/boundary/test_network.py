@@ -61,7 +61,7 @@ def test_six_inputs_have_the_papers_parameter_count():
 def simd(request):
     """The module as another processor would tile it, compiled for this one."""
     numba.njit(lambda: 0)()  # Numba has now learnt the real processor
-    spec = importlib.util.find_spec("outskirts.boundary.network.simd")
+    spec = importlib.util.find_spec("outskirts.core.simd")
     module = importlib.util.module_from_spec(spec)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("numba.config.CPU_FEATURES", request.param)

@@ -316,6 +316,11 @@ def test_a_property_is_split_by_class():
     assert np.nanmean(refined[range(len(p)), label]) > np.nanmean(p[range(len(p)), label]) + 0.03
 
 
+def test_mock_data_say_so_after_astropy_has_saved_them_as_fits(galaxies, tmp_path):
+    Table(galaxies, meta={"mock": True}).write(tmp_path / "mock.fits")
+    assert find_members(tmp_path / "mock.fits", **CENTRE).mock
+
+
 def test_a_name_stays_text_and_mock_data_say_so(galaxies):
     result = find_members(Table(galaxies, meta={"mock": True}), **CENTRE, name="<script>")
     assert "<script>" not in result._repr_html_()

@@ -155,7 +155,7 @@ def _fit_batch(batch: list[_Task], shared: tuple[FieldNetwork, Cosmology]) -> Co
     # To convert a given mass takes the fitted redshift, so those clusters are fitted twice.
     given = [i for i in queries if np.isfinite(batch[i].mass + fits[i].z)]
     fits |= fit({i: replace(queries[i], known=known(batch[i], fits[i].z)) for i in given})
-    problem = f"it needs a position, and any redshift must be {REDSHIFTS[0]} to {REDSHIFTS[1]}"
+    problem = f"it has no position, or a redshift outside {REDSHIFTS[0]} to {REDSHIFTS[1]}"
     for i in set(range(len(batch))) - set(fits):
         fits[i] = replace(Fit.unmeasured(batch[i].z, "failed"), problem=problem)
     return catalogue.from_fits([fits[i] for i in range(len(batch))], cosmology)

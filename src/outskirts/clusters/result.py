@@ -337,15 +337,18 @@ def make_result(
         arrays["selection"] = to_plain(survey.selection)
     result = MembersResult(
         _provenance(survey, listed, settings, setup),
-        mock=bool(card and card.mock)
-        or setup.network.card.mock
-        or survey.table.meta.get("mock") is True,
+        mock=bool(card and card.mock) or setup.network.card.mock or _says_mock(survey.table),
         values=_summary(measured, run, notes, setup) | populations.summary,
         stored_tables={"clusters": measured.clusters} | measured.tables | populations.tables,
         arrays=arrays,
     )
     vars(result)["catalogue"] = survey  # with what it has already worked out
     return result
+
+
+def _says_mock(table: Table) -> bool:
+    """A FITS header has its keys in capitals."""
+    return any(str(key).lower() == "mock" and value is True for key, value in table.meta.items())
 
 
 def _summary(measured: Measurements, run: Run, notes: list[str], setup: Setup) -> dict[str, Any]:

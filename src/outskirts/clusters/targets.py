@@ -122,7 +122,9 @@ def _degrees(value: Any, name: str, sexagesimal: units.Unit) -> float:
     try:
         return float(value)
     except (TypeError, ValueError):
-        from astropy.coordinates import Angle  # slow to import
+        pass
+    from astropy.coordinates import Angle  # slow to import
+
     try:
         return float(Angle(value, sexagesimal).deg)
     except (TypeError, ValueError) as error:

@@ -1,7 +1,7 @@
 """Working on a large survey one tile of sky at a time, on this machine's cores or on Dask's.
 
 A tile answers for the galaxies and clusters that lie in it. It is also given all those around it
-that bear on them, so the answers do not depend on where the tiles are cut.
+that bear on them, so the answers hardly depend on the cuts. Those depend on the survey alone.
 """
 
 import math
@@ -23,6 +23,7 @@ from outskirts.survey.survey import Survey
 Done = TypeVar("Done")
 
 TILE = 160_000  # galaxies, at most, besides those around it
+_MULTIPLE = 4  # of which their number is, so that a few cores finish together
 MARGIN = 12.0  # comoving Mpc about a tile that bear on its haloes: the diameter of the largest
 _SLICE = 1500.0  # km/s: the steps in depth at which a tile's border can change its width
 _SLICES = int(LIGHT * np.log(1 + 10) / _SLICE)  # out to z = 10
@@ -68,9 +69,10 @@ def map_tiles(
 ) -> Iterator[Done]:
     """``function(part, setup)`` for each tile, in any order.
 
-    A part has the galaxies within ``margin`` comoving Mpc of its tile. One step adds those in the
-    ``cones`` of its own clusters, and a second those of every cluster that reaches any of these.
-    It always has each cluster whose cone may hold one of its galaxies, and its ``pairs_of``.
+    With no ``steps``, a part has the galaxies within ``margin`` comoving Mpc of its tile. One step
+    adds those in the ``cones`` of its own clusters, and a second those of every cluster that
+    reaches any of these. It always has each cluster whose cone may hold one of its galaxies, and
+    its ``pairs_of``.
     """
     clusters = clusters or {"ra": np.zeros(0), "dec": np.zeros(0)}
     used = survey.used
@@ -85,8 +87,7 @@ def map_tiles(
         return
 
     every_tenth = survey.vectors[:, np.flatnonzero(used)[::10]]
-    count = math.ceil(np.count_nonzero(used) / TILE)
-    count += -count % min(setup.executor.jobs, count)  # so that no core waits for the last
+    count = _MULTIPLE * math.ceil(np.count_nonzero(used) / TILE / _MULTIPLE)
     tiles = _cut(every_tenth, np.full(3, -np.inf), np.full(3, np.inf), count)
     slices = _slice_of(survey.z)
     slice_z = np.expm1(np.maximum(np.arange(_SLICES + 1) - 2, 0.5) * _SLICE / LIGHT)

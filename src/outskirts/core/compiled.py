@@ -28,14 +28,15 @@ def compiled(function: Callable[..., Any], **more: Any) -> Callable[..., Any]:
 
 @cache
 def _digest(file: str) -> str:
-    """A hash of this module, and of the files beside a kernel's own that it mentions.
+    """A hash of this module, of `simd`, and of the files beside a kernel's own that it mentions.
 
     Numba notices a change only to a kernel's own file, though the code and constants that it
-    imports are compiled into it. So a kernel may take those only from its own folder.
+    imports are compiled into it. So a kernel may take those only from these.
     """
     own = Path(file)
     text = own.read_text("utf-8") if own.is_file() else ""
-    used = [Path(__file__), *sorted(p for p in own.parent.glob("*.py") if p.stem in text)]
+    used = [Path(__file__), Path(__file__).with_name("simd.py")]
+    used += sorted(path for path in own.parent.glob("*.py") if path.stem in text)
     return hashlib.sha256(b"".join(path.read_bytes() for path in used)).hexdigest()[:12]
 
 
@@ -54,8 +55,9 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, compiling: Any) -> None:
-        if not self.given and compiling.data["dispatcher"].__module__.startswith("outskirts."):
-            log.info("Compiling for this machine, which takes up to a minute, and only once")
+        module = compiling.data["dispatcher"].__module__ or ""  # a user's code comes here too
+        if not self.given and module.startswith("outskirts."):
+            log.info("Compiling for this machine, which takes about half a minute, once")
             self.given = True
 
     def on_end(self, compiling: Any) -> None:

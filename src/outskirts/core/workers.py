@@ -139,6 +139,7 @@ class Executor:
         try:
             yield from _results(submitted, lambda: self.jobs, ordered)
         except futures.BrokenExecutor as error:
+            self.close()
             raise InputError(
                 "A worker process was stopped, most likely for want of memory. Use fewer `jobs`, "
                 "or a machine with more memory."

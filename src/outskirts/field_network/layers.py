@@ -1,4 +1,4 @@
-"""The trained network, run in NumPy. `training.model` is its twin in PyTorch."""
+"""The trained network, run without PyTorch. `training.model` is its twin in PyTorch."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from outskirts.boundary.network import simd
+from outskirts.core import simd
 from outskirts.core.compiled import compiled
 from outskirts.field_network.inputs import (
     N_FIELD,
@@ -31,8 +31,7 @@ OUTPUTS = ("velocity", "log_error", "off_centre", "log_evidence", "blend", "edge
 STATES = ("orbiting inside R200m", "backsplash", "infalling", "background")
 SHELLS = np.r_[0.1 * 2 ** (np.arange(19) / 3), 8, 11, 15, 21, 30, 42, 60, 85, 120]
 TIMES = np.r_[0, 0.02, 0.04, 0.07, np.arange(0.1, 0.86, 0.05)]
-SPLITS = np.cumsum([len(STATES), len(SHELLS) + 1])
-_OUTCOMES = spans([len(STATES), len(SHELLS) + 1, len(TIMES) - 1])
+OUTCOMES = spans([len(STATES), len(SHELLS) + 1, len(TIMES) - 1])  # among those outputs
 
 POOLED = 20  # features that are averaged in each annulus
 SUMMARY = 24  # features of a field that the membership layers are given
@@ -56,7 +55,7 @@ SIZES = {
     "place_summary": (SUMMARY, 80),
     "place_hidden": (80, 64),
     "place_last": (64, 64),
-    "place_out": (64, int(SPLITS[-1]) + len(TIMES) - 1),
+    "place_out": (64, OUTCOMES[-1].stop),
 }
 
 
@@ -179,9 +178,9 @@ def predict_membership(
         for k, matrix in enumerate(matrices):
             for x, out in zip(_relu(units[k]) if k else units[k], units[k + 1], strict=True):
                 simd.product(matrix, x, out, False)
-        for cells in _OUTCOMES:
+        for cells in OUTCOMES:
             answers[cells, some] = _mean_softmax(units[-1], cells.start, cells.stop)[:, :width]
-    return [answers[cells] for cells in _OUTCOMES]
+    return [answers[cells] for cells in OUTCOMES]
 
 
 def _membership_matrices(weights: Weights) -> list[np.ndarray]:

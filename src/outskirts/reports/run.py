@@ -111,7 +111,7 @@ def _export(
     with on_two_cores(figure, list(charts), stage) as draw:
         with Executor(jobs) as executor, _in_background(write, meanwhile):
             write(folder.SUMMARY, partial(folder.write_summary, summary=result.summary()))
-            for name in result.tables():
+            for name in track(result.tables(), "Writing tables"):
                 pieces = result.pieces(name)
                 write(f"{name}.{table_format}", partial(write_table, pieces, executor=executor))
             for name, writer in files.items():
@@ -135,9 +135,9 @@ def _in_background(write: Callable[..., None], writers: Writers) -> Iterator[Non
     """Write these files in another thread. They are waited for, unless the block fails."""
     thread = ThreadPoolExecutor(1)
     try:
-        written = thread.map(write, writers, writers.values())
+        outcomes = thread.map(write, writers, writers.values())
         yield
-        list(written)
+        list(outcomes)
     finally:
         thread.shutdown(cancel_futures=True)
 

@@ -7,8 +7,8 @@ from typing import Literal, get_args
 import numpy as np
 
 from outskirts.boundary.network import kernels
-from outskirts.boundary.network.simd import BATCH
 from outskirts.core.errors import require
+from outskirts.core.simd import BATCH
 
 Recipe = Literal["converged", "paper"]
 

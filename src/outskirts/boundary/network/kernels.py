@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from outskirts.boundary.network.simd import (
+from outskirts.core.compiled import in_place
+from outskirts.core.simd import (
     BATCH,
     allocate,
     outer_product,
@@ -18,7 +19,6 @@ from outskirts.boundary.network.simd import (
     product,
     row_sums,
 )
-from outskirts.core.compiled import in_place
 
 HIDDEN = (48, 24, 12)
 WEIGHT_DECAY = 1e-4

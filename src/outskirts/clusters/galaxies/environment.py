@@ -153,18 +153,17 @@ def with_centrals(environment: Columns) -> Columns:
     """
     columns = dict(environment)
     from_centre = np.asarray(columns.pop("from_centre"))
-    rivals = np.flatnonzero(np.isfinite(from_centre))
+    candidates = np.flatnonzero(np.isfinite(from_centre))
     is_central = np.zeros(len(from_centre), bool)
-    is_central[rivals[_highest(columns["host"][rivals], -from_centre[rivals])]] = True
+    is_central[candidates[_highest(columns["host"][candidates], -from_centre[candidates])]] = True
     return columns | {"is_central": is_central}
 
 
 def _at_rows(columns: Columns, rows: np.ndarray, count: int) -> Columns:
     """Longer columns, which have these values at these rows and are blank elsewhere."""
-    headings, longer = _HEADINGS | _HALO_HEADINGS, {}
+    headings, longer = _HEADINGS | _HALO_HEADINGS | {"from_centre": Heading("", "Mpc")}, {}
     for name, values in columns.items():
-        missing = headings[name].missing if name in headings else np.nan
-        longer[name] = np.full(count, missing, values.dtype)
+        longer[name] = np.full(count, headings[name].missing, values.dtype)
         longer[name][rows] = values
     return longer
 

@@ -96,7 +96,7 @@ def measure_galaxies(
     with ThreadPoolExecutor(setup.executor.jobs) as threads:
         first, second, hosts = threads.map(Spool.merged, (settled, shared, environment))
     galaxies = Galaxies(
-        first | second,
+        dict(sorted((first | second).items())),  # two sets of columns of the same rows
         with_centrals(hosts),
         _joined([part.listed for part in parts]),
         _joined([part.links for part in parts]),
@@ -122,30 +122,42 @@ def _pair_part(part: Part, setup: Setup) -> tuple[Columns, Columns]:
 
 
 def _reader(pairs: Columns) -> Callable[[Part], Columns]:
-    """What reads a part's pairs, from all those of the run, where each cluster's lie together.
+    """What reads a part's pairs from all those of the run, in which each cluster's lie together.
 
-    It needs every pair of its own galaxies, and of those of its own clusters.
+    A part needs every pair of two kinds of galaxy: those that lie in its tile, and those that are
+    paired with a cluster that does. Their rows and clusters are counted within the part.
     """
-    owner = np.asarray(pairs["cluster"])
-    starts = np.flatnonzero(np.diff(owner, prepend=-1))
-    counts, owner = np.diff(starts, append=len(owner)), owner[starts]
+    cluster_of_pair = np.asarray(pairs["cluster"])
+    starts = np.flatnonzero(np.diff(cluster_of_pair, prepend=-1))
+    counts, paired_clusters = np.diff(starts, append=len(cluster_of_pair)), cluster_of_pair[starts]
+    others = {name: values for name, values in pairs.items() if name not in ("cluster", "row")}
 
     def pairs_of(part: Part) -> Columns:
-        runs = rows_of(part.indices, owner)
-        clusters = np.flatnonzero(runs >= 0).astype(np.int32)
-        first, count = starts[runs[clusters]], counts[runs[clusters]]
-        which = np.arange(count.sum()) + np.repeat(first - (count.cumsum() - count), count)
-        rows, clusters = pairs["row"][which], np.repeat(clusters, count)
+        span_of = rows_of(part.indices, paired_clusters)
+        spans = span_of[span_of >= 0]
+        which = _ranges(starts[spans], counts[spans])
+        cluster = np.repeat(np.flatnonzero(span_of >= 0).astype(np.int32), counts[spans])
+        row = _places(pairs["row"][which], part.rows)
 
-        place = np.full(max(rows.max(initial=0), part.rows.max(initial=0)) + 1, -1, np.int32)
-        place[part.rows] = np.arange(len(part.rows))
-        rows, wanted = place[rows], np.append(part.own_galaxies, False)
-        wanted[rows[part.own_clusters[clusters]]] = True
-        kept = wanted[rows]
-        pointers = {"cluster": clusters[kept], "row": rows[kept]}
-        return take({k: x for k, x in pairs.items() if k not in pointers}, which[kept]) | pointers
+        is_needed = part.own_galaxies.copy()
+        is_needed[row[(row >= 0) & part.own_clusters[cluster]]] = True
+        kept = np.flatnonzero(row >= 0)
+        kept = kept[is_needed[row[kept]]]
+        return take(others, which[kept]) | {"cluster": cluster[kept], "row": row[kept]}
 
     return pairs_of
+
+
+def _ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """So many whole numbers from each start, one range after another."""
+    return np.arange(counts.sum()) + np.repeat(starts - (counts.cumsum() - counts), counts)
+
+
+def _places(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """As `rows_of`, but by a table, which is quicker for so many."""
+    table = np.full(max(rows.max(initial=0), among.max(initial=0)) + 1, -1, np.int32)
+    table[among] = np.arange(len(among))
+    return table[rows]
 
 
 def _measure_part(part: Part, setup: Setup, model: HaloModel | None, found: bool) -> Galaxies:

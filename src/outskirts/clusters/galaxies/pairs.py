@@ -164,7 +164,7 @@ def _tasks(part: Part, setup: Setup) -> Iterator[_Task]:
         return np.sqrt(squared, dtype=np.float32)
 
     limit = None
-    if len(rivals := np.flatnonzero(clusters["is_rival"]).tolist()) > MOST_CLUSTERS:
+    if len(rivals := np.flatnonzero(clusters["is_rival"]).tolist()) >= MOST_CLUSTERS:
         fields = ((i, field_of(i, class_reach[i], near_velocity(0))) for i in rivals)
         separations = ((field.rows, separation(i, field)) for i, field in fields)
         limit = separation_limits(len(survey.z), separations)

@@ -19,10 +19,10 @@ from outskirts.field_network.layers import (
     COMPONENTS,
     MIXTURE_OFFSETS,
     OFF_CENTRE,
+    OUTCOMES,
     OUTPUTS,
     POOLED,
     SIZES,
-    SPLITS,
     Weights,
 )
 from outskirts.field_network.training.examples import LABELS, UNKNOWN, Example
@@ -117,7 +117,8 @@ class Model(nn.ModuleDict):
         whole = self["place_summary"](summary) * has_summary[:, None]
         hidden = relu(self["place"](inputs) + self["place_local"](local) + whole[:, None])
         hidden = relu(self["place_last"](relu(self["place_hidden"](hidden))))
-        return list(self["place_out"](hidden).tensor_split(SPLITS.tolist(), 2))
+        logits = self["place_out"](hidden)
+        return [logits[:, :, cells] for cells in OUTCOMES]
 
 
 def losses(

@@ -8,7 +8,7 @@ exactly as they were, on the many kinds of survey that the new examples do not c
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from outskirts.core.cuts import Columns, concatenate, take
 from outskirts.core.errors import require
 from outskirts.core.progress import log, track
 from outskirts.field_network.inputs import Inputs
-from outskirts.field_network.layers import COMPONENTS, SIZES, SPLITS, Weights
+from outskirts.field_network.layers import COMPONENTS, OUTCOMES, Weights
 from outskirts.field_network.network import FieldNetwork
 from outskirts.field_network.training.examples import (
     LABELS,
@@ -126,15 +126,14 @@ def _fine_tune(network: FieldNetwork, batches: Batches, seed: int) -> tuple[Weig
     _add(weights, "answer", slice(2 * COMPONENTS), change.repeat(COMPONENTS, axis=1))
     taught = ["masses"]
 
-    _, n_outputs = SIZES["place_out"]
-    for label, (start, stop) in zip(LABELS, pairwise([0, *SPLITS, n_outputs]), strict=True):
+    for label, cells in zip(LABELS, OUTCOMES, strict=True):
         rows = rng.permutation(np.flatnonzero(galaxies[label] != UNKNOWN))[:_MAX_GALAXIES]
         split = galaxies["split"][rows]
         if 0 < np.sum(split > _VALIDATION) < len(rows):
-            loss = _class_loss(galaxies["logits"][rows, start:stop], galaxies[label][rows])
+            loss = _class_loss(galaxies["logits"][rows, cells], galaxies[label][rows])
             features = galaxies["features"][rows]
-            change = _fit(features, stop - start, loss, split, _MEMBERSHIP_PENALTIES)
-            _add(weights, "place_out", slice(start, stop), change)
+            change = _fit(features, cells.stop - cells.start, loss, split, _MEMBERSHIP_PENALTIES)
+            _add(weights, "place_out", cells, change)
             taught.append(_TAUGHT[label])
     return weights, taught
 

@@ -137,13 +137,12 @@ def _write_fits(pieces: Pieces, path: Path) -> None:
 
     if _stream_fits(converted(), pieces.count, path):
         return
-    first_rows = []
-    for piece in converted():
-        if not _can_stream(piece):
-            _for_fits(pieces(), pieces.count).write(path, format="fits", overwrite=True)
+    first_rows = [piece[:1].copy() for piece in converted()]
+    if all(map(_can_stream, first_rows)):
+        sample = vstack(first_rows, metadata_conflicts="silent")
+        if _stream_fits(converted(), pieces.count, path, sample):
             return
-        first_rows.append(piece[:1].copy())
-    _stream_fits(converted(), pieces.count, path, vstack(first_rows, metadata_conflicts="silent"))
+    _for_fits(pieces(), pieces.count).write(path, format="fits", overwrite=True)
 
 
 def _stream_fits(

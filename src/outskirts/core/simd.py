@@ -1,6 +1,6 @@
 """Two small matrix products and a pair of sums, all kept in vector registers.
 
-The network's matrices are so small that BLAS spends much of its time packing them. Numba cannot
+Our networks' matrices are so small that BLAS spends much of its time packing them. Numba cannot
 vectorise across the outer loop of a product by itself, so this module writes the instructions of
 one tile, whose size suits the processor. Activations are float32 arrays of shape (units, `BATCH`)
 from `allocate`.
