@@ -109,7 +109,7 @@ def command(file: Path, beside: Path | None = None, stack: bool = False) -> meas
         cost = measure.outskirts(*arguments, out)
         written = sum(path.stat().st_size for path in out.rglob("*")) / 1e9
         print(f"find on {file.name}: {cost}; wrote {written:.2f} GB")
-        print(f"  The parent's share of the CPU time: {cost.own_cpu / cost.cpu:.0%}", flush=True)
+        print(f"  The parent's share of the CPU time: {cost.own_cpu / cost.cpu:.1%}", flush=True)
         if stack:
             print(f"  stack: {measure.outskirts('stack', out, '--out', Path(name) / 'stack')}")
         if beside:

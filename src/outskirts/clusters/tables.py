@@ -198,7 +198,9 @@ def galaxy_table(
 
 def named(names: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     """The names of these clusters. Where one is -1 it is masked, as a blank in a file is."""
-    return np.ma.array(np.append(names, "")[clusters], mask=clusters < 0, fill_value="")
+    chosen, is_named = np.zeros(len(clusters), np.result_type(names, "U1")), clusters >= 0
+    chosen[is_named] = names[clusters[is_named]]
+    return np.ma.array(chosen, mask=~is_named, fill_value="")
 
 
 def with_our_columns(table: Table, added: Columns, headings: Mapping[str, Heading]) -> Table:

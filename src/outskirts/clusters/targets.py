@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from astropy import units
+from astropy.coordinates import Angle
 from astropy.table import Table
 
 from outskirts.clusters.catalogue import new_clusters
@@ -123,8 +124,6 @@ def _degrees(value: Any, name: str, sexagesimal: units.Unit) -> float:
         return float(value)
     except (TypeError, ValueError):
         pass
-    from astropy.coordinates import Angle  # slow to import
-
     try:
         return float(Angle(value, sexagesimal).deg)
     except (TypeError, ValueError) as error:
