@@ -1,6 +1,5 @@
 import importlib.util
 import os
-import shutil
 import subprocess
 import sys
 
@@ -158,25 +157,6 @@ def test_freshly_compiled_and_cached_code_round_alike(tmp_path):
         subprocess.check_output([sys.executable, "-c", program], env=environment) for _ in range(2)
     )
     assert fresh == cached
-
-
-def test_the_cache_does_not_outlive_a_change_to_what_a_kernel_imports(tmp_path):
-    shutil.copy(importlib.util.find_spec("outskirts.core.compiled").origin, tmp_path / "options.py")
-    (tmp_path / "lanes.py").write_text("LANES = 8")
-    (tmp_path / "kernel.py").write_text(
-        "from options import compiled\nfrom lanes import LANES\n"
-        "@compiled\ndef f(): return LANES\nprint(f(), len(f.stats.cache_hits))"
-    )
-
-    def run():
-        return subprocess.check_output([sys.executable, "-B", tmp_path / "kernel.py"]).split()
-
-    assert (run(), run()) == ([b"8", b"0"], [b"8", b"1"])
-    (tmp_path / "lanes.py").write_text("LANES = 4")
-    assert run() == [b"4", b"0"]
-    with (tmp_path / "options.py").open("a") as file:
-        file.write("_FAST_MATH = set()")
-    assert run() == [b"4", b"0"]
 
 
 def test_schedule():

@@ -1,4 +1,7 @@
 import logging
+import shutil
+import subprocess
+import sys
 
 import numba
 
@@ -19,3 +22,24 @@ def test_only_our_own_compilation_is_announced_and_only_once(caplog):
         announced = len(caplog.records)
         compile_in("outskirts.kernel")
     assert 0 < announced == len(caplog.records)
+
+
+def test_the_cache_does_not_outlive_a_change_to_what_a_kernel_imports(tmp_path):
+    shutil.copy(compiled.__file__, tmp_path / "options.py")
+    (tmp_path / "simd.py").touch()
+    (tmp_path / "lanes.py").write_text("LANES = 8")
+    (tmp_path / "kernel.py").write_text(
+        "from options import compiled\nfrom lanes import LANES\n"
+        "@compiled\ndef f(): return LANES\nprint(f(), len(f.stats.cache_hits))"
+    )
+
+    def run():
+        return subprocess.check_output([sys.executable, "-B", tmp_path / "kernel.py"]).split()
+
+    assert (run(), run()) == ([b"8", b"0"], [b"8", b"1"])
+    (tmp_path / "lanes.py").write_text("LANES = 4")
+    assert run() == [b"4", b"0"]
+    for shared in "options.py", "simd.py":
+        with (tmp_path / shared).open("a") as file:
+            file.write("_FAST_MATH = set()")
+        assert run() == [b"4", b"0"]
