@@ -287,14 +287,25 @@ def test_an_empty_field_has_no_places():
     assert not Fit.unmeasured(Z, "failed").has_mass
 
 
-def test_companions_are_counted_as_by_brute_force():
-    field = SEEN.field(Z, COSMOLOGY)
+@pytest.mark.parametrize("count", [200, 2000])
+def test_companions_are_counted_as_by_brute_force(count):
+    seen = cone(cluster(count=count), background(count // 4))
+    field = seen.field(Z, COSMOLOGY)
     galaxies = frame.Galaxies.joined([frame.Galaxies.of(field, COSMOLOGY)])
     apart = np.abs(galaxies.sky[:, None] - galaxies.sky) / 0.8
-    faster = (rest_velocity(SEEN.z, Z)[:, None] - field.velocity) / 1100
+    faster = (rest_velocity(seen.z, Z)[:, None] - field.velocity) / 1100
     counts = ((1 - apart**2 - faster**2).clip(0) ** 4).sum(axis=1) - 1
     local = local_inputs(Batch([len(field)]), galaxies, np.ones(1), [frame.ALONE])
     assert local[0] == pytest.approx(np.log(counts + 0.3) / 1.5 - 0.7, abs=1e-3)
+
+
+def test_a_huge_field_has_nearly_the_same_companions_from_a_sample(monkeypatch):
+    field = cone(cluster(count=12_000), background(3000)).field(Z, COSMOLOGY)
+    galaxies = frame.Galaxies.joined([frame.Galaxies.of(field, COSMOLOGY)])
+    given = Batch([len(field)]), galaxies, np.array([0.02]), [frame.ALONE]
+    sampled = local_inputs(*given)
+    monkeypatch.setattr("outskirts.field_network.inputs._MAX_COMPANIONS", len(field))
+    assert 0 < np.quantile(np.abs(sampled - local_inputs(*given)), 0.99) < 0.1
 
 
 def test_companions_do_not_depend_on_which_galaxies_are_placed():

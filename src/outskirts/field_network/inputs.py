@@ -37,6 +37,7 @@ RINGS = np.array([0.1, 0.3, 0.55, 0.9, 1.4, 2.1, 3.1, 4.5])  # scaled Mpc: overl
 
 _MAX_GALAXIES = 512  # a richer field is shown as one of this many galaxies, with less noise
 _MAX_IN_CORE = 160  # the same, within 1 scaled Mpc
+_MAX_COMPANIONS = 10_000  # in one field, beyond which only some of its galaxies count as such
 _OMEGA_M_RANGE = (0.28, 0.80)  # the Omega_m(z) that training covers
 _BLOCK = 16  # galaxies that are multiplied together
 _CACHED_GALAXIES = 4096  # whose layers stay in the processor's cache
@@ -258,19 +259,19 @@ def _effective_weights(batch: Batch, weight: np.ndarray, thinning: np.ndarray) -
 
 
 def _subsample(galaxies: Galaxies, weight: np.ndarray, span: slice) -> None:
-    """In a rich field, give all the ``weight`` to only some galaxies, which count as companions.
+    """In a huge field, give all the ``weight`` to only some galaxies, which count as companions.
 
     They are evenly spaced in order of velocity, so the time is linear in the number of galaxies and
     the order of the rows does not matter.
     """
     count = span.stop - span.start
-    if count <= _MAX_GALAXIES:
+    if count <= _MAX_COMPANIONS:
         return
     tie_break = 1e-7 * np.abs(galaxies.sky[span]).astype(float)
     order = np.argsort(galaxies.velocity[span] + tie_break)
-    ranks = ((np.arange(_MAX_GALAXIES) + 0.5) * count / _MAX_GALAXIES).astype(int)
+    ranks = ((np.arange(_MAX_COMPANIONS) + 0.5) * count / _MAX_COMPANIONS).astype(int)
     rows = span.start + order[ranks]
-    kept = weight[rows] * (count / _MAX_GALAXIES)
+    kept = weight[rows] * (count / _MAX_COMPANIONS)
     weight[span] = 0
     weight[rows] = kept
 
