@@ -151,12 +151,12 @@ def test_a_few_clusters_that_fail_a_test_of_positions_do_not_stop_a_suite():
 
 def test_boxes_read_by_other_processes_give_the_same_catalogue(monkeypatch):
     monkeypatch.setattr(workers, "PATIENCE", 0)
-    start = workers._Processes.__init__
+    start = workers.Processes.__init__
 
     def start_and_wait(self, *arguments):
         start(self, *arguments)
         self.started.result()
 
-    monkeypatch.setattr(workers._Processes, "__init__", start_and_wait)
+    monkeypatch.setattr(workers.Processes, "__init__", start_and_wait)
     given = [describe(*part) for part in boxes(3)]
     assert fingerprint(locate(given, jobs=2).read(Selection())) == fingerprint(read(given))

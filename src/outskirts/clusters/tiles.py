@@ -27,6 +27,7 @@ _MULTIPLE = 4  # of which their number is, so that a few cores finish together
 MARGIN = 12.0  # comoving Mpc about a tile that bear on its haloes: the diameter of the largest
 _SLICE = 1500.0  # km/s: the steps in depth at which a tile's border can change its width
 _SLICES = int(LIGHT * np.log(1 + 10) / _SLICE)  # out to z = 10
+_BLOCK = 2048  # galaxies whose distances stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ def map_tiles(
 
     every_tenth = survey.vectors[:, np.flatnonzero(used)[::10]]
     count = _MULTIPLE * math.ceil(np.count_nonzero(used) / TILE / _MULTIPLE)
-    tiles = _cut(every_tenth, np.full(3, -np.inf), np.full(3, np.inf), count)
+    tiles = _cut(every_tenth, *np.float32([[-np.inf] * 3, [np.inf] * 3]), count)
     slices = _slice_of(survey.z)
     slice_z = np.expm1(np.maximum(np.arange(_SLICES + 1) - 2, 0.5) * _SLICE / LIGHT)
     least_border = margin / comoving(slice_z, setup.cosmology)
@@ -107,12 +108,12 @@ def map_tiles(
             held = reaching(border) if step else own
             border = _widened(border, (outside + angle)[held], near[held], far[held])
         indices = np.flatnonzero(reaching(border))
-        is_near, is_own = _are_within(survey.vectors, low, high, border, slices)
-        rows = np.flatnonzero(used & is_near)
+        rows = _rows_within(survey.vectors, low, high, border, slices)
+        rows = rows[used[rows]]
         return Part(
             survey.tile(rows),
             rows,
-            is_own[rows],
+            _is_inside(survey.vectors.take(rows, axis=1), low, high),
             take(clusters, indices),
             indices,
             own[indices],
@@ -173,22 +174,29 @@ def _widened(
 
 def _widest(border: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray:
     """A border's greatest width between each two slices."""
-    return np.maximum.reduceat(np.append(border, 0), np.column_stack([near, far + 1]).ravel())[::2]
+    onwards = np.triu(np.tile(border, (len(border), 1)))
+    return np.maximum.accumulate(onwards, axis=1)[near, far]
 
 
 @compiled
-def _are_within(
+def _rows_within(
     vectors: np.ndarray, low: np.ndarray, high: np.ndarray, border: np.ndarray, slices: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which vectors lie within the ``border`` of their slice about a box, and which in the box."""
-    near, inside = np.empty(len(slices), np.bool_), np.empty(len(slices), np.bool_)
-    for i in range(len(slices)):
-        below = above = -2.0
+) -> np.ndarray:
+    """Which vectors lie within the ``border`` of their slice about a box.
+
+    Every tile tests the whole survey, so the distances have a loop of their own, which vectorises.
+    """
+    rows, count, outside = np.empty(len(slices), np.int64), 0, np.empty(_BLOCK, np.float32)
+    for start in range(0, len(slices), _BLOCK):
+        outside[:] = 0
         for axis in range(3):
-            below = max(below, low[axis] - vectors[axis, i])
-            above = max(above, vectors[axis, i] - high[axis])
-        near[i], inside[i] = max(below, above) <= border[slices[i]], (below <= 0) & (above < 0)
-    return near, inside
+            least, most, along = low[axis], high[axis], vectors[axis, start : start + _BLOCK]
+            for i in range(len(along)):
+                outside[i] = max(outside[i], least - along[i], along[i] - most)
+        for i, k in enumerate(slices[start : start + _BLOCK]):
+            rows[count] = start + i
+            count += outside[i] <= border[k]
+    return rows[:count].copy()
 
 
 def _slice_of(z: np.ndarray) -> np.ndarray:

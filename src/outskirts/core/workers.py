@@ -2,35 +2,19 @@
 
 import importlib.util
 import math
-import mmap
-import multiprocessing
-import os
-import pickle
-import shutil
-import signal
-import sys
-import tempfile
-import threading
 import time
-import uuid
 import warnings
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from contextlib import ExitStack
-from functools import lru_cache
 from itertools import chain, islice
-from multiprocessing.connection import Connection, wait
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import cloudpickle
 import joblib
-from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from outskirts.core.errors import InputError, require
+from outskirts.core.processes import Processes, receive
 from outskirts.core.progress import log
 
 Task = TypeVar("Task")
@@ -38,7 +22,6 @@ Shared = TypeVar("Shared")
 Done = TypeVar("Done")
 
 PATIENCE = 2.0  # seconds of work in this process, before others are worth starting
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
 def count_jobs(jobs: int | None) -> int:
@@ -65,7 +48,7 @@ class Executor:
         )
         self.jobs = count_jobs(jobs)
         self.scheduler = scheduler
-        self._processes: _Processes | None = None
+        self._processes: Processes | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -114,7 +97,7 @@ class Executor:
     def start(self, function: Callable[..., Any]) -> None:
         """Have worker processes import a function's module, while this one does something else."""
         if not (self._processes or self.scheduler or self.jobs == 1):
-            self._processes = _Processes(self.jobs, function)
+            self._processes = Processes(self.jobs, function)
 
     def _until_started(
         self, function: Callable[..., Done], tasks: Iterator[Any], shared: object
@@ -137,7 +120,7 @@ class Executor:
         assert self._processes
         submitted = self._processes.submit(function, chain(first, tasks), shared)
         try:
-            yield from _results(submitted, lambda: self.jobs, ordered)
+            yield from map(receive, _results(submitted, lambda: self.jobs, ordered))
         except futures.BrokenExecutor as error:
             self.close()
             raise InputError(
@@ -205,64 +188,3 @@ def _on_dask(
                 "Check that its scheduler is running and that every worker has this version of "
                 "Outskirts and enough memory, then run the same command again."
             ) from error
-
-
-class _Processes:
-    """A pool of loky's, which needs no ``__main__`` guard in the user's script.
-
-    ``started`` is done once a worker has imported the module of ``function``.
-    """
-
-    def __init__(self, count: int, function: Callable[..., Any]) -> None:
-        resources = ExitStack()
-        # Only this process has the sending end, so it closes however this process ends.
-        lifeline, sending_end = multiprocessing.Pipe(duplex=False)
-        resources.enter_context(sending_end)
-        self._folder = resources.enter_context(
-            tempfile.TemporaryDirectory(prefix="outskirts-", ignore_cleanup_errors=True)
-        )
-        self._pool = process_executor.ProcessPoolExecutor(
-            count, initializer=_start_worker, initargs=(lifeline, self._folder), env=_ONE_THREAD
-        )
-        resources.enter_context(self._pool)
-        self.close = weakref.finalize(self, resources.close)
-        self.started = self._pool.submit(callable, function)
-
-    def submit(
-        self, function: Callable[..., Any], tasks: Iterator[Any], shared: object
-    ) -> Iterator[futures.Future]:
-        """Submit each task on request. The arrays of ``shared`` go in a file that workers map."""
-        path = Path(self._folder, uuid.uuid4().hex)
-        spans = []
-        with path.open("wb") as file:
-
-            def append(data: Any) -> None:
-                start = file.seek(-file.tell() % 64, os.SEEK_CUR)  # aligned for any array
-                spans.append((start, start + file.write(data)))
-
-            append(cloudpickle.dumps(shared, 5, lambda array: append(array.raw())))
-        for task in tasks:
-            yield self._pool.submit(_with_mapped, function, task, path, tuple(spans))
-
-
-def _with_mapped(function: Callable[..., Done], task: object, path: Path, spans: tuple) -> Done:
-    return function(task, _mapped(path, spans))
-
-
-@lru_cache(maxsize=1)
-def _mapped(path: Path, spans: tuple[tuple[int, int], ...]) -> Any:
-    with path.open("rb") as file:
-        memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    *arrays, rest = (memory[start:end] for start, end in spans)
-    return pickle.loads(rest, buffers=arrays)
-
-
-def _start_worker(lifeline: Connection, folder: str) -> None:
-    def end_with_parent() -> None:
-        wait([lifeline])
-        shutil.rmtree(folder, ignore_errors=True)
-        os._exit(0)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to answer
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # it would take mapped data for a leak
-    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from outskirts.core.compiled import compiled
+from outskirts.core.compiled import compiled, in_place
 from outskirts.field_network.frame import HUBBLE, Galaxies, Others, r200c
 
 # The reach, in scaled Mpc and km/s, of each kernel under which a galaxy's companions are counted.
 _KERNELS = np.array([(0.8, 1100), (6.3, 1300), (1.6, 1e6), (2.5, 2800)], np.float32)
+_STRIPS, _STRIPS_IN_REACH = 128, 8  # into which a field is cut, and to which a kernel extends
+_WHOLE = 64  # companions that the widest processors take in one step
 _CORE_RADIUS = 0.5  # scaled Mpc, of the cores whose richnesses are compared
 _CORE_VELOCITY = 2000.0  # km/s
 _ZERO: Any = np.float32(0)  # a plain number would double the precision
@@ -54,33 +56,84 @@ def companion_sums(galaxies: Points, companions: Points) -> np.ndarray:
     """Sums over each galaxy's companions, as (8, galaxies).
 
     Four are their weights under each kernel. The rest are under the last: their offsets from the
-    galaxy to the east, to the north and in velocity, and the square of that in velocity.
+    galaxy to the east, to the north and in velocity, and the square of that in velocity. The first
+    two kernels are narrow in velocity and the others on the sky, so each pair needs only a strip.
     """
     sums = np.empty((8, len(galaxies.east)), np.float32)
     for field in range(len(galaxies.starts) - 1):
-        some = slice(companions.starts[field], companions.starts[field + 1])
-        east, north = companions.east[some], companions.north[some]
-        velocity, weight = companions.velocity[some], companions.size[some]
+        by_velocity = _strips(companions, field, companions.velocity, _KERNELS[:2, 1].max())
+        by_east = _strips(companions, field, companions.east, _KERNELS[2:, 0].max())
         for i in range(galaxies.starts[field], galaxies.starts[field + 1]):
+            east, north, velocity = galaxies.east[i], galaxies.north[i], galaxies.velocity[i]
             first = second = third = last = sum_east = sum_north = sum_v = sum_v2 = _ZERO
-            for j in range(len(weight)):
-                x, y = east[j] - galaxies.east[i], north[j] - galaxies.north[i]
-                v = velocity[j] - galaxies.velocity[i]
-                r2, v2 = x * x + y * y, v * v
-                first += weight[j] * _kernel(r2, v2, 0)
-                second += weight[j] * _kernel(r2, v2, 1)
-                third += weight[j] * _kernel(r2, v2, 2)
-                share = weight[j] * _kernel(r2, v2, 3)
+            start, stop = _within_reach(by_velocity, velocity)
+            for j in range(start, stop):
+                x, y, v, weight = _offsets(by_velocity, j, east, north, velocity)
+                first += weight * _kernel(x * x + y * y, v * v, 0)
+                second += weight * _kernel(x * x + y * y, v * v, 1)
+            start, stop = _within_reach(by_east, east)
+            for j in range(start, stop):
+                x, y, v, weight = _offsets(by_east, j, east, north, velocity)
+                third += weight * _kernel(x * x + y * y, v * v, 2)
+                share = weight * _kernel(x * x + y * y, v * v, 3)
                 last += share
                 sum_east += share * x
                 sum_north += share * y
                 sum_v += share * v
-                sum_v2 += share * v2
+                sum_v2 += share * v * v
             for k, total in enumerate(
                 (first, second, third, last, sum_east, sum_north, sum_v, sum_v2)
             ):
                 sums[k, i] = total
     return sums
+
+
+class _Strips(NamedTuple):
+    """A field's companions in order of strips of one coordinate, and then some of no weight."""
+
+    columns: np.ndarray  # east, north, velocity and weight
+    starts: np.ndarray
+    width: float
+
+
+@compiled
+def _strips(points: Points, field: int, along: np.ndarray, reach: float) -> _Strips:
+    rows, width = range(points.starts[field], points.starts[field + 1]), reach / _STRIPS_IN_REACH
+    starts = np.zeros(_STRIPS + 1, np.int64)
+    for i in rows:
+        starts[_strip_of(along[i], width) + 1] += 1
+    starts = starts.cumsum()
+    columns, filled = np.zeros((4, len(rows) + _WHOLE), np.float32), starts.copy()
+    for i in rows:
+        strip = _strip_of(along[i], width)
+        for k, values in enumerate(points[:4]):
+            columns[k, filled[strip]] = values[i]
+        filled[strip] += 1
+    return _Strips(columns, starts, width)
+
+
+@in_place
+def _strip_of(coordinate: float, width: float) -> int:
+    place = coordinate / width + _STRIPS / 2
+    return int(min(place, _STRIPS - 1)) if place > 0 else 0
+
+
+@in_place
+def _within_reach(strips: _Strips, coordinate: float) -> tuple[Any, Any]:
+    """The range of the strips' columns, lengthened so that it fills whole vector registers."""
+    strip = _strip_of(coordinate, strips.width)
+    start = strips.starts[max(strip - _STRIPS_IN_REACH, 0)]
+    stop = strips.starts[min(strip + _STRIPS_IN_REACH + 1, _STRIPS)]
+    return np.uint64(start), np.uint64(stop + (start - stop) % _WHOLE)
+
+
+@in_place
+def _offsets(
+    strips: _Strips, j: int, east: float, north: float, velocity: float
+) -> tuple[float, float, float, float]:
+    """Those of a companion from a galaxy, and its weight."""
+    columns = strips.columns
+    return columns[0, j] - east, columns[1, j] - north, columns[2, j] - velocity, columns[3, j]
 
 
 @compiled
