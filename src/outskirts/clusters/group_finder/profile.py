@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from outskirts.core.calibration import calibrated
-from outskirts.core.compiled import compiled
+from outskirts.core.compiled import compiled, in_place
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.sphere import directions
 from outskirts.survey.sky import comoving
@@ -81,6 +81,7 @@ class Grid(NamedTuple):
 
     galaxies: Any
     keys: np.ndarray
+    starts: np.ndarray  # of each row of cells, which has one depth and one x; the last is empty
     near: np.ndarray
     x2: np.ndarray  # (R / R200m)² of each that is near
     u2: np.ndarray  # (v / sigma)²
@@ -117,17 +118,18 @@ def make_grid(galaxies: np.ndarray) -> Grid:
     """Sort galaxies for searching. The order of any two does not depend on the others."""
     keys = _keys(galaxies)
     order = np.lexsort((galaxies["velocity"], keys))
-    room = len(galaxies)
-    return Grid(galaxies[order], keys[order], np.empty(room, int), np.empty(room), np.empty(room))
+    starts = np.r_[0, np.bincount(keys // (_CELLS * _STEPS)), 0].cumsum()
+    room = (np.empty(len(galaxies), kind) for kind in (int, float, float))
+    return Grid(galaxies.take(order), keys[order], starts, *room)
 
 
-@compiled
+@in_place
 def dispersion(halo: Record) -> float:
     """The line-of-sight velocity dispersion at its centre, with redshift errors, in km/s."""
     return np.sqrt((halo.radius * halo.sigma_per_mpc) ** 2 + halo.variance)
 
 
-@compiled
+@in_place
 def contrast(halo: Record, x2: float, u2: float, profile: Profile) -> float:
     """The density of a halo's galaxies in redshift space, over the survey's mean density.
 
@@ -144,7 +146,7 @@ def contrast(halo: Record, x2: float, u2: float, profile: Profile) -> float:
     return halo.volume * halo.hubble * surface * gaussian
 
 
-@compiled
+@in_place
 def infall_contrast(x2: float, u2: float, profile: Profile) -> float:
     """The same for the galaxies that surround a halo but are not in it."""
     return profile.infall * (1 - x2 / INFALL_REACH**2) * np.exp(-0.5 * u2)
@@ -158,10 +160,12 @@ def find_near(grid: Grid, halo: Record, reach: float) -> int:
     first = max(int((halo.velocity - SIGMAS * sigma) / _SLICE), 0)
     for depth in range(first, int((halo.velocity + SIGMAS * sigma) / _SLICE) + 1):
         for i in range(_cell(halo.x - wide, depth), _cell(halo.x + wide, depth) + 1):
+            row = min(depth * _CELLS + i, len(grid.starts) - 2)
+            k, stop = grid.starts[row], grid.starts[row + 1]
             for j in range(_cell(halo.y - wide, depth), _cell(halo.y + wide, depth) + 1):
-                k = np.searchsorted(grid.keys, _key(depth, i, j, halo.z - wide))
+                k += np.searchsorted(grid.keys[k:stop], _key(depth, i, j, halo.z - wide))
                 last = _key(depth, i, j, halo.z + wide)
-                while k < len(grid.keys) and grid.keys[k] <= last:
+                while k < stop and grid.keys[k] <= last:
                     galaxy = grid.galaxies[k]
                     chord2 = (galaxy.x - halo.x) ** 2 + (galaxy.y - halo.y) ** 2
                     x2 = (chord2 + (galaxy.z - halo.z) ** 2) / angle**2
@@ -182,12 +186,12 @@ def _keys(galaxies: np.ndarray) -> np.ndarray:
     return keys
 
 
-@compiled
+@in_place
 def _cell(coordinate: float, depth: int) -> int:
     return int((min(max(coordinate, -1.0), 1.0) + 1) * (depth + 1) * _SLICE / _CELL)
 
 
-@compiled
+@in_place
 def _key(depth: int, i: int, j: int, z: float) -> int:
     step = int((min(max(z, -1.0), 1.0) + 1) / 2 * (_STEPS - 1))
     return ((depth * _CELLS + i) * _CELLS + j) * _STEPS + step
