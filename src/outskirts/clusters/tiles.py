@@ -87,13 +87,14 @@ def map_tiles(
         yield function(with_pairs(whole), setup)
         return
 
-    every_tenth = survey.vectors[:, np.flatnonzero(used)[::10]]
+    every_tenth = survey.vectors.take(np.flatnonzero(used)[::10], axis=1)
     count = _MULTIPLE * math.ceil(np.count_nonzero(used) / TILE / _MULTIPLE)
     tiles = _cut(every_tenth, *np.float32([[-np.inf] * 3, [np.inf] * 3]), count)
-    slices = _slice_of(survey.z)
+    slices = np.where(used, _slice_of(survey.z), np.int16(-1))
     slice_z = np.expm1(np.maximum(np.arange(_SLICES + 1) - 2, 0.5) * _SLICE / LIGHT)
     least_border = margin / comoving(slice_z, setup.cosmology)
-    centres = np.nan_to_num(directions(clusters["ra"], clusters["dec"])).T.astype(np.float32)
+    centres = np.nan_to_num(directions(clusters["ra"], clusters["dec"]))
+    centres = np.ascontiguousarray(centres.T, np.float32)
     reach = cones() if cones else Cones(*np.zeros((3, 0)))
     angle, near, far = np.nan_to_num(reach.angle), _slice_of(reach.near), _slice_of(reach.far)
 
@@ -108,12 +109,11 @@ def map_tiles(
             held = reaching(border) if step else own
             border = _widened(border, (outside + angle)[held], near[held], far[held])
         indices = np.flatnonzero(reaching(border))
-        rows = _rows_within(survey.vectors, low, high, border, slices)
-        rows = rows[used[rows]]
+        rows, is_own = _rows_within(survey.vectors, low, high, border, slices)
         return Part(
             survey.tile(rows),
             rows,
-            _is_inside(survey.vectors.take(rows, axis=1), low, high),
+            is_own,
             take(clusters, indices),
             indices,
             own[indices],
@@ -145,8 +145,9 @@ def _cut(
         middle = np.quantile(vectors[axis], half / count, method="higher")
         below, is_axis = vectors[axis] < middle, np.arange(3) == axis
         if below.any():
-            first = _cut(vectors[:, below], low, np.where(is_axis, middle, high), half)
-            rest = _cut(vectors[:, ~below], np.where(is_axis, middle, low), high, count - half)
+            lower, upper = vectors.compress(below, axis=1), vectors.compress(~below, axis=1)
+            first = _cut(lower, low, np.where(is_axis, middle, high), half)
+            rest = _cut(upper, np.where(is_axis, middle, low), high, count - half)
             return first + rest
     return [(low, high)]
 
@@ -181,22 +182,26 @@ def _widest(border: np.ndarray, near: np.ndarray, far: np.ndarray) -> np.ndarray
 @compiled
 def _rows_within(
     vectors: np.ndarray, low: np.ndarray, high: np.ndarray, border: np.ndarray, slices: np.ndarray
-) -> np.ndarray:
-    """Which vectors lie within the ``border`` of their slice about a box.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows within the ``border`` of their slice about a box, and which of those are in the box.
 
-    Every tile tests the whole survey, so the distances have a loop of their own, which vectorises.
+    A row whose slice is -1 is left out. Every tile tests the whole survey, so the distances have a
+    loop of their own, which vectorises.
     """
-    rows, count, outside = np.empty(len(slices), np.int64), 0, np.empty(_BLOCK, np.float32)
+    rows, is_inside = np.empty(len(slices), np.int64), np.empty(len(slices), np.bool_)
+    below = np.nextafter(low, np.float32(-np.inf))  # so that the lower faces are inside
+    count, outside = 0, np.empty(_BLOCK, np.float32)
     for start in range(0, len(slices), _BLOCK):
-        outside[:] = 0
+        outside[:] = -1
         for axis in range(3):
-            least, most, along = low[axis], high[axis], vectors[axis, start : start + _BLOCK]
+            least, most, along = below[axis], high[axis], vectors[axis, start : start + _BLOCK]
             for i in range(len(along)):
                 outside[i] = max(outside[i], least - along[i], along[i] - most)
         for i, k in enumerate(slices[start : start + _BLOCK]):
-            rows[count] = start + i
-            count += outside[i] <= border[k]
-    return rows[:count].copy()
+            if k >= 0 and outside[i] <= border[k]:
+                rows[count], is_inside[count] = start + i, outside[i] < 0
+                count += 1
+    return rows[:count].copy(), is_inside[:count].copy()
 
 
 def _slice_of(z: np.ndarray) -> np.ndarray:

@@ -168,22 +168,20 @@ def predict_membership(
     """
     matrices, masses, count = _membership_matrices(weights), len(inputs), inputs.shape[2]
     sizes = [matrices[0].shape[1], *map(len, matrices)]
-    units = [simd.allocate(masses * size).reshape(masses, size, -1) for size in sizes]
+    units = tuple(simd.allocate(masses * size).reshape(masses, size, -1) for size in sizes)
     units[0][:, -1] = 1
     answers = np.empty((SIZES["place_out"][1], count), np.float32)
     for start in range(0, count, simd.BATCH):
         some, width = slice(start, start + simd.BATCH), min(simd.BATCH, count - start)
         units[0][:, :N_MEMBERSHIP, :width] = inputs[..., some]
         units[0][:, N_MEMBERSHIP:-1, :width] = np.vstack([local[:, some], summary[:, some]])
-        for k, matrix in enumerate(matrices):
-            for x, out in zip(_relu(units[k]) if k else units[k], units[k + 1], strict=True):
-                simd.product(matrix, x, out, False)
+        _forward(matrices, units)
         for cells in OUTCOMES:
             answers[cells, some] = _mean_softmax(units[-1], cells.start, cells.stop)[:, :width]
     return [answers[cells] for cells in OUTCOMES]
 
 
-def _membership_matrices(weights: Weights) -> list[np.ndarray]:
+def _membership_matrices(weights: Weights) -> tuple[np.ndarray, ...]:
     """The layers, with each bias as the weight of a last unit that is always 1.
 
     Rows of zeros make up the multiples of six that `simd.product` takes.
@@ -200,7 +198,19 @@ def _membership_matrices(weights: Weights) -> list[np.ndarray]:
         matrix[: len(bias), -1], matrix[-1, -1] = bias, 1
         matrices.append(matrix)
         n_inputs = len(matrix)
-    return matrices
+    return tuple(matrices)
+
+
+@compiled
+def _forward(matrices: tuple[np.ndarray, ...], units: tuple[np.ndarray, ...]) -> None:
+    """Fill in each layer's ``units`` from those before, with a ReLU between the layers."""
+    for mass in range(len(units[0])):
+        for k, matrix in enumerate(matrices):
+            simd.product(matrix, units[k][mass], units[k + 1][mass], False)
+            if k < len(matrices) - 1:
+                hidden = units[k + 1][mass].reshape(-1)
+                for i in range(len(hidden)):
+                    hidden[i] = max(hidden[i], np.float32(0))
 
 
 @compiled

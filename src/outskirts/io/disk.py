@@ -35,7 +35,8 @@ class DiskArray(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> np.ndarray:
         if not len(self):
             return np.zeros(self.shape, self.dtype)[key]
-        return np.array(np.memmap(self.file, self.dtype, "r", self.offset, self.shape)[key])
+        mapped = np.asarray(np.memmap(self.file, self.dtype, "r", self.offset, self.shape))
+        return np.require(mapped[key], requirements="O")  # a slice is copied out of the map
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):

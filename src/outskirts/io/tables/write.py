@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -91,27 +91,35 @@ def _write_ecsv(pieces: Pieces, path: Path, executor: Executor) -> None:
     is_long = pieces.count * len(empty.columns) > _LONG
     with path.open("wb") as file:
         file.write(("\n".join(ascii.Ecsv().write(empty)) + "\n").encode())
-        file.writelines(executor.map(_ecsv_rows, filter(len, pieces), None, slow=is_long))
+        chunks = map(_plain_columns, filter(len, pieces))
+        file.writelines(executor.map(_ecsv_rows, chunks, None, slow=is_long))
 
 
-def _ecsv_rows(piece: Table, _: None) -> bytes:
+def _plain_columns(piece: Table) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each column's values and mask. Unlike a table, these reach a worker without being copied."""
     flat = ascii.Ecsv().update_table_data(piece)  # a SkyCoord, say, becomes two columns
-    rows = pc.binary_join_element_wise(*map(_ecsv_cells, flat.itercols()), " ")
+    return [
+        (np.asarray(column, column.dtype.newbyteorder("=")), np.ma.getmaskarray(column))
+        for column in flat.itercols()
+    ]
+
+
+def _ecsv_rows(columns: list[tuple[np.ndarray, np.ndarray]], _: None) -> bytes:
+    rows = pc.binary_join_element_wise(*starmap(_ecsv_cells, columns), " ")
     lines = pa.ListArray.from_arrays([0, len(rows)], rows)
     return pc.binary_join(lines, "\n")[0].as_buffer().to_pybytes() + b"\n"
 
 
-def _ecsv_cells(column: Column) -> pa.Array:
+def _ecsv_cells(values: np.ndarray, mask: np.ndarray) -> pa.Array:
     """A column as ECSV text: JSON for vectors and objects, and ``""`` for a blank."""
-    values = np.asarray(column, column.dtype.newbyteorder("="))
-    blank = np.ma.getmaskarray(column) if column.ndim == 1 else None
+    blank = mask if values.ndim == 1 else None
     if values.ndim == 1 and values.dtype.kind in "iuf" and values.dtype.char not in "eg":
         return pa.array(values, mask=blank).cast(pa.string()).fill_null('""')
 
     cells: list[str] | np.ndarray
     if values.ndim > 1 or values.dtype == object:
         encoder = json.JSONEncoder(separators=(",", ":"), default=lambda array: array.tolist())
-        cells = [encoder.encode(cell) for cell in column.tolist()]
+        cells = [encoder.encode(cell) for cell in np.ma.array(values, mask=mask).tolist()]
     elif values.dtype.kind == "S":
         cells = np.strings.decode(values, "utf-8", "replace")
     else:
