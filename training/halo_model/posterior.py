@@ -92,7 +92,7 @@ def groups_of(mock: Mock) -> Columns:
     survey, setup = prepare(mock.survey, SurveyOptions(cosmology=COSMOLOGY, star_forming=False))
     with setup.executor:
         groups, _ = fit_survey(survey, find_groups(survey, setup), setup)
-    return masses.with_survey_terms(survey, take(groups, groups["detected"]), COSMOLOGY)
+        return masses.with_survey_terms(survey, take(groups, groups["detected"]), setup)
 
 
 def central_fraction(mocks: Sequence[Mock]) -> np.ndarray:

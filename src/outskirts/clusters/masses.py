@@ -11,6 +11,7 @@ from outskirts.core.calibration import calibrated
 from outskirts.core.cosmology import LIGHT, Cosmology
 from outskirts.core.cuts import Columns, chunks, concatenate, take
 from outskirts.field_network.fit import INTERVAL, LOG_MASSES, QUANTILES
+from outskirts.survey.selection import SelectionFunction
 from outskirts.survey.survey import Survey
 
 # An error in dex that all kinematic masses share, from how fast galaxies move against dark matter.
@@ -48,13 +49,22 @@ def single_galaxies(survey: Survey, rows: np.ndarray, cosmology: Cosmology) -> C
     }
 
 
-def with_survey_terms(survey: Survey, clusters: Columns, cosmology: Cosmology) -> Columns:
+def with_survey_terms(survey: Survey, clusters: Columns, setup: Setup) -> Columns:
     """The same for clusters, and their ``coverage``: the fraction that the survey's limits hold."""
-    ra, dec, z, selection = clusters["ra"], clusters["dec"], clusters["z"], survey.selection
+    needed = ("ra", "dec", "z", "distance", "log_m200c", "richness", "volume")
+    given = {name: clusters[name] for name in needed}
+    terms = setup.in_chunks(_selection_terms, given, survey.selection, setup.cosmology)
+    return clusters | terms | {"brightness": _brightness(survey, clusters["central_row"])}
+
+
+def _selection_terms(
+    clusters: Columns, selection: SelectionFunction, cosmology: Cosmology
+) -> Columns:
+    ra, dec, z, footprint = clusters["ra"], clusters["dec"], clusters["z"], selection.footprint
     angle = cosmology.radius(10 ** clusters["log_m200c"], z, "200c") / clusters["distance"]
-    on_sky = np.mean([survey.footprint.coverage(ra, dec, x * angle) for x in (0.6, 1.7)], axis=0)
+    on_sky = np.mean([footprint.coverage(ra, dec, x * angle) for x in (0.6, 1.7)], axis=0)
     sigma = catalogue.usual_dispersion(clusters, cosmology)
-    near, far = (ndtr(LIGHT * (limit - z) / (1 + z) / sigma) for limit in survey.z_limits)
+    near, far = (ndtr(LIGHT * (limit - z) / (1 + z) / sigma) for limit in selection.z_limits)
     coverage = on_sky * (far - near)
 
     complete = selection.complete_density(ra, dec, z, cosmology)
@@ -63,12 +73,11 @@ def with_survey_terms(survey: Survey, clusters: Columns, cosmology: Cosmology) -
     volume = clusters["volume"]
     observed = np.divide(clusters["richness"], volume, out=mean_density.copy(), where=volume > 0)
     sampled = observed / complete * np.maximum(coverage, 0.1) * halo_model.evolution(z, cosmology)
-    return clusters | {
+    return {
         "coverage": coverage,
         "mean_density": mean_density,
         "complete_density": complete,
         "sampled": sampled,
-        "brightness": _brightness(survey, clusters["central_row"]),
     }
 
 

@@ -176,7 +176,7 @@ def _with_masses(
     count = int(np.sum(is_free & is_listed))
     reason = masses.why_no_richness(survey, count, setup) if richness else ""
     if richness and not reason:
-        measured = masses.with_survey_terms(survey, take(clusters, clusters["is_host"]), cosmology)
+        measured = masses.with_survey_terms(survey, take(clusters, clusters["is_host"]), setup)
         free = is_free[clusters["is_host"]]
         model = relations.calibrate(
             survey, take(measured, free & measured["is_listed"]), False, cosmology

@@ -123,7 +123,7 @@ def _with_masses(
     if setup.star_forming < 1 and len(groups["z"]) >= relations.FEWEST:
         # The survey as a whole is not of star-forming galaxies, so these flags are false alarms.
         catalogue.lower_flag(groups, "star_forming")
-    groups = masses.with_survey_terms(survey, groups, cosmology)
+    groups = masses.with_survey_terms(survey, groups, setup)
     model, reason = (
         None,
         masses.why_no_richness(survey, len(groups["z"]), setup) if richness else "",

@@ -282,9 +282,12 @@ class _Packer:
 
     def add_labelled(self, indices: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         """Keep a column of text that is given as indices into ``labels``, or -1 for a blank."""
-        used = np.flatnonzero(np.bincount(indices + 1, minlength=1)[1:])
-        codes = used.searchsorted(indices).astype(np.min_scalar_type(len(used)))
-        found = self.add(np.ma.array(codes, mask=indices < 0))
+        is_used = np.zeros(len(labels) + 1, bool)
+        is_used[indices] = True
+        used = np.flatnonzero(is_used[:-1])
+        codes = np.zeros(len(is_used), np.min_scalar_type(len(used)))
+        codes[used] = np.arange(len(used))
+        found = self.add(np.ma.array(codes[indices], mask=indices < 0))
         return found | {"labels": self.add(labels[used].astype(str))}
 
     def script(self, variable: str, contents: dict[str, Any]) -> Iterator[bytes]:

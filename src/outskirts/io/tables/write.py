@@ -98,10 +98,7 @@ def _write_ecsv(pieces: Pieces, path: Path, executor: Executor) -> None:
 def _plain_columns(piece: Table) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each column's values and mask. Unlike a table, these reach a worker without being copied."""
     flat = ascii.Ecsv().update_table_data(piece)  # a SkyCoord, say, becomes two columns
-    return [
-        (np.asarray(column, column.dtype.newbyteorder("=")), np.ma.getmaskarray(column))
-        for column in flat.itercols()
-    ]
+    return [(_compact(column), np.ma.getmaskarray(column)) for column in flat.itercols()]
 
 
 def _ecsv_rows(columns: list[tuple[np.ndarray, np.ndarray]], _: None) -> bytes:
@@ -116,15 +113,16 @@ def _ecsv_cells(values: np.ndarray, mask: np.ndarray) -> pa.Array:
     if values.ndim == 1 and values.dtype.kind in "iuf" and values.dtype.char not in "eg":
         return pa.array(values, mask=blank).cast(pa.string()).fill_null('""')
 
-    cells: list[str] | np.ndarray
+    if values.dtype.kind == "S" and (values.ndim > 1 or values.view(np.uint8).max() > 127):
+        values = np.strings.decode(values, "utf-8", "replace")
+    cells: list[str] | np.ndarray = values
     if values.ndim > 1 or values.dtype == object:
         encoder = json.JSONEncoder(separators=(",", ":"), default=lambda array: array.tolist())
         cells = [encoder.encode(cell) for cell in np.ma.array(values, mask=mask).tolist()]
-    elif values.dtype.kind == "S":
-        cells = np.strings.decode(values, "utf-8", "replace")
-    else:
-        cells = values.astype(str, copy=False)
-    text = pc.utf8_trim(pa.array(cells, pa.string(), mask=blank).fill_null(""), " \t")
+    elif values.dtype.kind not in "SU":
+        cells = values.astype(str)
+    text = pa.array(cells, pa.string(), mask=blank).fill_null("")
+    text = pc.utf8_trim(text, " \t\0")  # bytes come with their padding
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     needs_quotes = pc.match_substring_regex(text, r'^$|^#|[\s"]')  # a bare # starts a comment
     return pc.if_else(needs_quotes, quoted, text)
@@ -248,13 +246,22 @@ def _needs_mask_column(column: Column) -> bool:
 
 
 def _ascii(column: Column) -> Column:
-    """Unicode text as bytes. Narrowing each letter is far quicker than ``astype``."""
-    text = np.ascontiguousarray(np.ma.filled(column, ""), column.dtype.newbyteorder("="))
-    letters = text[..., None].view(np.uint32)
-    if letters.max(initial=0) > 127:
+    """Unicode text as bytes."""
+    cells = _compact(np.ma.filled(column, ""))
+    if cells.dtype.kind != "S":
         raise ValueError(f"FITS holds only ASCII text, and column {column.name!r} has other")
-    cells = letters.astype(np.uint8).view(f"S{letters.shape[-1]}")[..., 0]
     return Column(cells, unit=column.unit, description=column.description, meta=column.meta)
+
+
+def _compact(column: np.ndarray) -> np.ndarray:
+    """A plain array in this machine's byte order, with a byte for each letter of ASCII text."""
+    values = np.ascontiguousarray(column, column.dtype.newbyteorder("="))
+    if values.dtype.kind != "U":
+        return values
+    letters = values[..., None].view(np.uint32)
+    if letters.max(initial=0) > 127:
+        return values
+    return letters.astype(np.uint8).view(f"S{letters.shape[-1]}")[..., 0]  # quicker than astype
 
 
 def _fits_in_a_card(key: str, value: object) -> bool:
