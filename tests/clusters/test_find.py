@@ -226,7 +226,7 @@ def test_an_unlisted_neighbour_is_named_and_its_galaxies_marked():
     assert both["log_m200c"][0] == pytest.approx(result.clusters["log_m200c"][0], abs=0.03)
 
 
-@pytest.mark.parametrize("table_format", ["ecsv", "fits"])
+@pytest.mark.parametrize("table_format", ["ecsv", "fits", "parquet"])
 def test_a_blank_host_is_missing_in_memory_as_in_the_file(found, table_format, tmp_path):
     found.save(tmp_path, table_format=table_format)
     in_memory, saved = (

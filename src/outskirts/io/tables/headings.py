@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.table import Column, MaskedColumn, Table
+from astropy.table.column import MaskedColumnInfo
 from numpy.typing import ArrayLike
 
 
@@ -21,12 +22,22 @@ class Heading(NamedTuple):
         return np.full(count, self.missing, single_precision)
 
 
+class _NamesInfo(MaskedColumnInfo):
+    """A file must name a class of Astropy's own, or Astropy will not read it."""
+
+    def _represent_as_dict(self) -> dict[str, Any]:
+        parts = super()._represent_as_dict()
+        return parts and parts | {"__class__": "astropy.table.column.MaskedColumn"}
+
+
 class Names(MaskedColumn):
     """Text that is masked where it is blank, as it is when read from a file.
 
     NumPy would make a masked cell unequal to everything, so that ``table[names != ""]`` kept every
     row. Here a blank equals ``""``.
     """
+
+    info = _NamesInfo()
 
     def __eq__(self, other: Any) -> Any:
         return np.asarray(self) == other
