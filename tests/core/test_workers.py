@@ -1,5 +1,7 @@
 import itertools
+import operator
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -67,7 +69,8 @@ def test_a_killed_worker_is_a_plain_error(eager):
         list(executor.map(die, itertools.count(), os.getpid()))
 
 
-def test_a_killed_parent_ends_its_workers_and_leaves_no_file(tmp_path):
+@pytest.mark.parametrize("whole_job", [False, True])
+def test_a_killed_parent_ends_its_workers_and_leaves_no_file(tmp_path, whole_job):
     script = """
         import itertools, os, time
         from outskirts.core import workers
@@ -81,10 +84,27 @@ def test_a_killed_parent_ends_its_workers_and_leaves_no_file(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | scratch) as parent:
         parent.stdout.readline()
         children = psutil.Process(parent.pid).children()
+        for child in children if whole_job else []:  # as a batch system cancels it
+            child.terminate()
         parent.kill()
         parent.communicate(timeout=60)  # it ends once no child has the pipe
     assert len(children) >= 2
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("task", "shared"),
+    [(bytes(10**6), 1), (b"a", 10**6), (1, bytes(10**6))],
+    ids=["task", "result", "shared"],
+)
+def test_a_full_temporary_folder_is_named(task, shared):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, limits[1]))
+    try:
+        with pytest.raises(InputError, match="Set TMPDIR"), Executor(2) as executor:
+            list(executor.map(operator.mul, [task], shared, slow=True))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_dask_keeps_the_order_and_losing_its_scheduler_is_a_plain_error():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from outskirts.core.cosmology import LIGHT, Cosmology
-from outskirts.field_network import frame, layers
+from outskirts.field_network import companions, frame, layers
 from outskirts.field_network.fit import (
     LOG_MASSES,
     Fit,
@@ -297,6 +297,21 @@ def test_companions_are_counted_as_by_brute_force(count):
     counts = ((1 - apart**2 - faster**2).clip(0) ** 4).sum(axis=1) - 1
     local = local_inputs(Batch([len(field)]), galaxies, np.ones(1), [frame.ALONE])
     assert local[0] == pytest.approx(np.log(counts + 0.3) / 1.5 - 0.7, abs=1e-3)
+
+
+def test_every_sum_over_companions_is_as_by_brute_force():
+    scales = np.array([[3], [3], [2000]])
+    east, north, velocity = np.float32(np.random.default_rng(0).normal(0, scales, (3, 700)))
+    weight = np.linspace(0.5, 2, 700, dtype=np.float32)
+    points = companions.Points(east, north, velocity, weight, np.array([0, 700]))
+    x, y, v = (values - values[:, None] for values in (east, north, velocity))
+    shares = [
+        weight * (1 - (x**2 + y**2) / radius**2 - (v / speed) ** 2).clip(0) ** 4
+        for radius, speed in companions._KERNELS
+    ]
+    terms = np.array(shares + [shares[-1] * offset for offset in (x, y, v, v**2)])
+    error = np.abs(companions.companion_sums(points, points) - terms.sum(axis=2))
+    assert np.all(error <= 1e-4 * np.abs(terms).sum(axis=2).max(axis=1, keepdims=True))
 
 
 def test_a_huge_field_has_nearly_the_same_companions_from_a_sample(monkeypatch):

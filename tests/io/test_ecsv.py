@@ -56,6 +56,11 @@ def test_a_line_inside_a_cell_is_no_comment(tmp_path):
     assert list(read_table(path).iterrows()) == list(table.iterrows())
 
 
+def test_bytes_end_at_a_null_as_in_fits(tmp_path):
+    write_table(Table({"name": np.array([b"ab\0junk", b"c"])}), path := tmp_path / "a.ecsv")
+    assert list(Table.read(path)["name"]) == ["ab", "c"]
+
+
 def test_no_row_passes_for_a_comment(tmp_path, monkeypatch):
     monkeypatch.setattr(write, "CELLS", 2)
     table = Table({"#id": ["#1", "# 2", "a#"], "z": [0.1, 0.2, 0.3]})

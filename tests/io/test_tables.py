@@ -1,5 +1,7 @@
+import datetime
 import gzip
 import tracemalloc
+from decimal import Decimal
 
 import h5py
 import numpy as np
@@ -16,6 +18,7 @@ from outskirts.core.errors import InputError
 from outskirts.io.tables import files
 from outskirts.io.tables.access import as_table, find_column, numeric_column
 from outskirts.io.tables.files import read_table
+from outskirts.io.tables.plain import plain
 from outskirts.io.tables.write import write_table
 
 BIG = 1237671768542478711
@@ -169,6 +172,13 @@ def test_written_tables_keep_everything(tmp_path, ending):
 def test_a_table_with_no_rows_survives(tmp_path, ending):
     write_table(rich_table()["id", "name", "mass"][:0], tmp_path / f"t.{ending}")
     assert read_table(tmp_path / f"t.{ending}").colnames == ["id", "name", "mass"]
+
+
+@pytest.mark.parametrize("ending", ["ecsv", "fits", "parquet"])
+def test_pythons_dates_and_decimals_are_kept_as_text(tmp_path, ending):
+    given = Table({"night": [datetime.date(2020, 1, 31)], "seeing": [Decimal("1.10")]})
+    write_table(plain(given), path := tmp_path / f"t.{ending}")
+    assert list(read_table(path)[0]) == ["2020-01-31", "1.10"]
 
 
 def test_fits_says_why_it_cannot_hold_accents(tmp_path):

@@ -89,7 +89,8 @@ def map_tiles(
 
     every_tenth = survey.vectors.take(np.flatnonzero(used)[::10], axis=1)
     count = _MULTIPLE * math.ceil(np.count_nonzero(used) / TILE / _MULTIPLE)
-    tiles = _cut(every_tenth, *np.float32([[-np.inf] * 3, [np.inf] * 3]), count)
+    unbounded = np.full(3, np.inf, np.float32)
+    tiles = _cut(every_tenth, -unbounded, unbounded, count)
     slices = np.where(used, _slice_of(survey.z), np.int16(-1))
     slice_z = np.expm1(np.maximum(np.arange(_SLICES + 1) - 2, 0.5) * _SLICE / LIGHT)
     least_border = margin / comoving(slice_z, setup.cosmology)

@@ -3,8 +3,10 @@
 Their texts name Python arguments in backticks, which a terminal or a page spells as options.
 """
 
+import errno
 import re
 import shlex
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -34,6 +36,20 @@ def told_by_caller() -> Iterator[None]:
         yield
     finally:
         CALLER_TELLS.reset(token)
+
+
+@contextmanager
+def in_temporary_folder() -> Iterator[None]:
+    """While temporary files are written, say which disk is full: it is seldom the output's."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise InputError(
+            f"Cannot keep temporary files in {tempfile.gettempdir()} ({error.strerror}). Set "
+            "TMPDIR to a folder with room for twice the size of the tables."
+        ) from error
 
 
 def require(condition: object, message: str) -> None:

@@ -25,6 +25,8 @@ from typing import Any
 import cloudpickle
 from joblib.externals.loky import process_executor
 
+from outskirts.core.errors import in_temporary_folder
+
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -58,7 +60,7 @@ class Processes:
         """
         path = Path(self._folder, uuid.uuid4().hex)
         spans = []
-        with path.open("wb") as file:
+        with in_temporary_folder(), path.open("wb") as file:
 
             def append(data: Any) -> None:
                 start = file.seek(-file.tell() % 64, os.SEEK_CUR)  # aligned for any array
@@ -75,7 +77,7 @@ def _work(function: Callable[..., Any], task: Path, shared: Path, spans: tuple) 
 
 def _send(value: object, folder: Path) -> Path:
     path = folder / uuid.uuid4().hex
-    with path.open("wb") as file:
+    with in_temporary_folder(), path.open("wb") as file:
         cloudpickle.dump(value, file, 5)
     return path
 
@@ -102,6 +104,7 @@ def _start_worker(lifeline: Connection, folder: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is the parent's to answer
+    for stop in signal.SIGINT, signal.SIGTERM:  # these are the parent's to answer
+        signal.signal(stop, signal.SIG_IGN)
     process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # it would take mapped data for a leak
     threading.Thread(target=end_with_parent, daemon=True).start()

@@ -24,8 +24,8 @@ _ONE: Any = np.float32(1)
 class Points(NamedTuple):
     """The galaxies or clusters of several fields. Field ``k`` has rows ``starts[k]`` onwards.
 
-    Offsets are in scaled Mpc and velocities in km/s. The ``size`` is a galaxy's weight, or a
-    cluster's scaled R200c.
+    Offsets are in scaled Mpc and velocities in km/s, and all are finite. The ``size`` is a galaxy's
+    weight, or a cluster's scaled R200c.
     """
 
     east: np.ndarray

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from outskirts.core.cuts import Columns, take
+from outskirts.core.errors import in_temporary_folder
 
 CHUNK = 500_000  # rows that are read at a time
 
@@ -85,6 +86,7 @@ class Spool:
             file.close()
         return merged.columns()
 
+    @in_temporary_folder()
     def _write(self, part: Columns) -> None:
         if not self._files:
             self._first = {name: values[:0].copy() for name, values in part.items()}

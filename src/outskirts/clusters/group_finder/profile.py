@@ -51,7 +51,8 @@ SPHERE = 200 * 4 * np.pi / 3  # times R200m³: the volume from which a halo gath
 
 _SLICE = 2000.0  # km/s: the depth of a cell of the grid
 _CELL = 300.0  # km/s of Hubble flow, about 4 Mpc: its width
-_CELLS, _STEPS = 2**12, 2**22  # along x and y; and along z, by which each cell is sorted
+_CELLS = 2**12  # along x and y, which is enough out to a redshift of 6
+_STEPS = 2**22  # along z, by which each cell is sorted
 
 
 class Profile(NamedTuple):

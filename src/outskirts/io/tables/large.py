@@ -3,19 +3,17 @@
 Their columns are mapped from a temporary file, so that only those in use take up memory.
 """
 
-import errno
 import mmap
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
 from astropy import units
 from astropy.table import Column, MaskedColumn, Table
 
-from outskirts.core.errors import InputError, require
+from outskirts.core.errors import in_temporary_folder, require
 from outskirts.io.tables.plain import NOTES
 
 IN_MEMORY = 2**26  # bytes: the most of a table that is handled at once
@@ -30,7 +28,7 @@ def joined(parts: Iterable[Table]) -> Table:
     names: dict[str, str] = {}
     places: list[dict[str, int]] = []  # for each part, where its columns are in the scratch file
     lengths, metas = [], []
-    with _scratch() as file:
+    with in_temporary_folder(), tempfile.SpooledTemporaryFile(IN_MEMORY) as file:
         for part in parts:
             places.append({})
             for column in part.itercols():
@@ -96,7 +94,7 @@ def _like(model: Column, values: np.ndarray, mask: np.ndarray | None = None) -> 
 def mapped(columns: Iterable[Column]) -> Table:
     """A table of these columns, of which only one is in memory at a time."""
     models, layouts = {}, {}
-    with _scratch() as file:
+    with in_temporary_folder(), tempfile.SpooledTemporaryFile(IN_MEMORY) as file:
         for column in columns:
             models[column.name] = column if column.dtype == object else column[:0].copy()
             if column.dtype == object:  # Python's strings have no bytes to write
@@ -116,17 +114,3 @@ def _append(file: IO[bytes], values: np.ndarray) -> dict[str, Any]:
     layout = {"offset": file.tell(), "shape": values.shape, "dtype": values.dtype}
     file.write(values.reshape(-1).view(np.uint8).data)
     return layout
-
-
-@contextmanager
-def _scratch() -> Iterator[IO[bytes]]:
-    try:
-        with tempfile.SpooledTemporaryFile(IN_MEMORY) as file:
-            yield file
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise InputError(
-            f"Cannot keep a large table in {tempfile.gettempdir()} ({error.strerror}). Set TMPDIR "
-            "to a folder with room for twice its size."
-        ) from error

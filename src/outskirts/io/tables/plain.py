@@ -1,6 +1,8 @@
 """Whatever a library or a user hands over, as a table of plain columns."""
 
 import copy
+import datetime
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from outskirts.core.errors import require
 
 WIDE = 64  # characters; text with a longer cell is not padded to its length
 NOTES = "outskirts_notes"  # in a table's metadata: what the reader passed over
+_AS_TEXT = (str, bytes, datetime.date, datetime.time, Decimal)  # among Python's objects
 
 
 def from_frame(frame: pd.DataFrame) -> Table:
@@ -81,7 +84,7 @@ def plain(table: Table) -> Table:
         if isinstance(column.unit, units.UnrecognizedUnit):  # such as Msun, which FITS lacks
             column.unit = units.Unit(column.unit.name, parse_strict="silent")
         blank = np.ma.getmaskarray(column) if values.dtype == object else False
-        if values.dtype.kind == "O" and all(isinstance(v, str | bytes) for v in values[~blank]):
+        if values.dtype.kind == "O" and all(isinstance(v, _AS_TEXT) for v in values[~blank]):
             values = compact(np.where(blank, "", values))
         elif values.dtype.kind == "S":
             if values.tobytes().isascii():

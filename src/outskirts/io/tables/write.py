@@ -79,6 +79,8 @@ def write_table(table: Table | Pieces, path: Path, executor: Executor | None = N
             write(table if isinstance(table, Pieces) else Pieces.of(table), path)
     except (ValueError, TypeError, units.UnitsError, fits.VerifyError) as error:
         path.unlink(missing_ok=True)
+        if isinstance(error, InputError):
+            raise
         raise InputError(
             f"Cannot write {ending}: {str(error).rstrip('.')}. Choose another table format."
         ) from error
@@ -121,8 +123,7 @@ def _ecsv_cells(values: np.ndarray, mask: np.ndarray) -> pa.Array:
         cells = [encoder.encode(cell) for cell in np.ma.array(values, mask=mask).tolist()]
     elif values.dtype.kind not in "SU":
         cells = values.astype(str)
-    text = pa.array(cells, pa.string(), mask=blank).fill_null("")
-    text = pc.utf8_trim(text, " \t\0")  # bytes come with their padding
+    text = pc.utf8_trim(pa.array(cells, mask=blank).cast(pa.string()).fill_null(""), " \t")
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     needs_quotes = pc.match_substring_regex(text, r'^$|^#|[\s"]')  # a bare # starts a comment
     return pc.if_else(needs_quotes, quoted, text)
