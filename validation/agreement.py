@@ -21,6 +21,7 @@ from validation.planted import described
 
 TOLERANCE = 0.12  # fractional
 TOLERATED_ERRORS = 1.5
+RADII = ("r_reach", "r0_pooled")
 MASS_BINS = (13, 13.5, 14, 15.5)
 ANY_GALAXY = Selection(min_stellar_mass=None, min_dm_mass=0)
 
@@ -54,12 +55,12 @@ def compare(
 
 
 def judge(case: str, agreement: dict[str, dict[str, float]], checks: Checks) -> None:
-    for radius in "r_reach", "r0_pooled":
+    for radius in RADII:
         found = agreement.get(radius, {})
         ratio, error = found.get("ratio", np.nan), found.get("ratio_error", np.nan)
         checks.aim(
-            "Sky against simulation",
-            f"{case}, {radius}",
+            f"Sky against simulation, {radius}",
+            case,
             ratio=ratio,
             error=error,
             offset_over_tolerance=abs(ratio - 1) / max(TOLERANCE, TOLERATED_ERRORS * error),
@@ -73,6 +74,18 @@ def mock_universe(full: bool, checks: Checks) -> None:
         run = found_in(path, singles)
         for features in [*singles, "colour,ssfr"] if full else ["colour,ssfr"]:
             judge(f"mock {features}", compare("Mock", path, run, features), checks)
+
+
+def other_mock_universes() -> None:
+    """One box's ratio is noisy, so show its mean and scatter over others."""
+    ratios = []
+    for seed in range(101, 112):
+        with tempfile.TemporaryDirectory() as folder:
+            path = outskirts.make_mock(folder, trees=False, starless=False, seed=seed).path
+            found = compare(f"Mock {seed}", path, found_in(path, ["colour", "ssfr"]), "colour,ssfr")
+        ratios.append([found[radius]["ratio"] for radius in RADII])
+    for radius, each in zip(RADII, np.transpose(ratios), strict=True):
+        print(f"        Other mocks, {radius}: {each.mean():.2f}, scatter {each.std(ddof=1):.2f}")
 
 
 def planted(data: Path, checks: Checks) -> None:
@@ -124,6 +137,7 @@ def main() -> None:
     with threadpool_limits(1):
         mock_universe(options.full, checks)
         if options.full:
+            other_mock_universes()
             planted(options.data, checks)
             hydrodynamic(options.data)
     checks.finish()
