@@ -65,6 +65,20 @@ def check_views(
     )
     coverage = np.mean(abs(ratio - 1) < error)
     checks.aim("Splashback's errors", title, error=error.mean(), coverage=coverage)
+    show_small_stacks(rings, pool, truth)
+
+
+def show_small_stacks(rings: Rings, pool: np.ndarray, truth: float) -> None:
+    """With few clusters a dip is found partly by chance, and its radius can be far out."""
+    rng = np.random.default_rng(2)
+    fits = [rings.fit(*rng.choice(pool, 30).swapaxes(0, 1), k) for k in range(300)]
+    ratio, error = np.array([(f.radius, f.radius_error) for f in fits if f.radius > 0]).T / truth
+    pull = abs(ratio - 1) / error
+    print(
+        f"        30 clusters: {len(ratio) / len(fits):.0%} give a radius, {ratio.mean():.2f} ± "
+        f"{ratio.std():.2f} of the truth, error {error.mean():.2f}; {np.mean(pull < 1):.0%} within "
+        f"one error, {np.mean(pull > 3):.0%} beyond three"
+    )
 
 
 def check_nulls(run: outskirts.MembersResult, draws: int, checks: Checks) -> None:
