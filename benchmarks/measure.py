@@ -1,6 +1,7 @@
 """Time and peak memory of a command, measured from outside it."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -39,7 +40,9 @@ def python(*arguments: object, **environment: str) -> Cost:
         raise subprocess.CalledProcessError(process.returncode, command)
     unit = 1 if sys.platform == "darwin" else 1024
     cpu = usage.ru_utime + usage.ru_stime
-    memory = max(usage.ru_maxrss * unit, together) / 1e9
+    # A new process inherits this one's peak, so only a higher peak is its own.
+    is_own = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    memory = max(usage.ru_maxrss * unit if is_own else 0, together) / 1e9
     return Cost(time.perf_counter() - start, cpu, memory, own_cpu)
 
 
